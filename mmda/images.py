@@ -1,0 +1,72 @@
+"""Decoding and resizing. Training, scoring and prediction all see an image through these functions."""
+
+import io
+import warnings
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from mmda.errors import InputError
+from mmda.files import PathLike, read_bytes
+
+SUFFIXES = ('.jpg', '.jpeg', '.jfif', '.png', '.bmp', '.tif', '.tiff', '.webp', '.ppm', '.pgm')
+MAX_IMAGE_BYTES = 1 << 30
+MAX_PIXELS = 250_000_000
+
+# Pillow only reads headers here, and the limit above takes the place of its own.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings('ignore', category=Image.DecompressionBombWarning)
+
+
+class Decoded(NamedTuple):
+    """An image file's contents."""
+
+    pixels: np.ndarray
+    orientation: int  # its EXIF tag: 1 is upright, and 5 to 8 swap height and width
+
+
+def decode(path: PathLike, flags: int) -> Decoded:
+    """OpenCV's decoding of a file under ``flags``, once its header shows that it is within the limits."""
+    data = read_bytes(path, MAX_IMAGE_BYTES)
+    too_large = InputError(f'{path}: over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
+    try:
+        header = Image.open(io.BytesIO(data), formats=('JPEG', 'PNG', 'BMP', 'TIFF', 'WEBP', 'PPM'))
+        orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation)  # PNG's own would decode
+        fits = header.width * header.height <= MAX_PIXELS
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if fits else None
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError, cv2.error):
+        fits, pixels = True, None
+    if not fits:
+        raise too_large
+    if pixels is None:
+        raise InputError(f'{path}: empty, cut short or not an image. Replace or remove it.')
+    return Decoded(pixels, orientation if orientation in range(1, 9) else 1)
+
+
+def open_image(path: PathLike) -> Decoded:
+    """[H, W, 3] uint8 RGB, turned upright as the file's EXIF tag says. Transparency is discarded.
+
+    A 16-bit file is taken to hold the fewest of 8, 10, 12, 14 and 16 bits that fit its brightest pixel.
+    """
+    pixels, orientation = decode(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if pixels.dtype == np.uint16:
+        bits = max(8, int(pixels.max()).bit_length())
+        pixels = (pixels >> (bits + bits % 2 - 8)).astype(np.uint8)
+    elif pixels.dtype != np.uint8:
+        raise InputError(f'{path}: {pixels.dtype} pixels have no fixed range. Save it with 8 or 16 bits.')
+    return Decoded(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), orientation)
+
+
+def fitted(sizes: np.ndarray, scale: tuple[int, int]) -> np.ndarray:
+    """The [..., 2] ``sizes`` scaled to fit the long and the short side of ``scale``, as MMDetection does."""
+    factor = np.minimum(max(scale) / sizes.max(-1, keepdims=True), min(scale) / sizes.min(-1, keepdims=True))
+    return (sizes * factor + 0.5).astype(np.int64).clip(min=1)
+
+
+def resize(pixels: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """To ``size`` (height, width), with MMDetection's default interpolation."""
+    return cv2.resize(pixels, (int(size[1]), int(size[0])), interpolation=cv2.INTER_LINEAR)
