@@ -1,0 +1,66 @@
+"""Faster R-CNN's own four losses, on source labels or, for the oracle, on target labels."""
+
+from typing import Any
+
+import torch.nn.functional as F
+from mmdet.registry import MODELS
+from torch import Tensor
+
+from mmda.models.method import Method
+from mmda.models.passes import Matched, Pass, Step
+from mmda.models.targets import Targets
+from mmda.ops.boxes import take
+from mmda.structures import Boxes
+
+
+def _head_losses(
+    head: Any, errors: Tensor, deltas: Tensor, targets: Targets, count: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The class loss from ``errors`` [B, S] and the box loss from ``deltas`` [B, S, 4], over ``count``."""
+    beta = getattr(head.loss_bbox, 'beta', 0.0)  # L1 is smooth L1 with beta 0
+    distances = F.smooth_l1_loss(deltas, targets.deltas, reduction='none', beta=beta).sum(-1)
+    return (
+        head.loss_cls.loss_weight * errors.where(targets.valid, 0.0).sum() / count,
+        head.loss_bbox.loss_weight * distances.where(targets.positive, 0.0).sum() / count,
+    )
+
+
+def detection_losses(run: Pass, truth: Boxes) -> dict[str, Tensor]:
+    """The RPN's and the box head's losses, normalised as MMDetection normalises them."""
+    anchors = run.anchors(truth)
+    positive, valid = anchors.targets.positive, anchors.targets.valid
+    errors = F.binary_cross_entropy_with_logits(anchors.logits, positive.float(), reduction='none')
+    count = (positive.sum(1).clamp(min=1) + (valid & ~positive).sum(1).clamp(min=1)).sum()
+    rpn_cls, rpn_bbox = _head_losses(run.net.rpn_head, errors, anchors.deltas, anchors.targets, count)
+
+    rois = run.rois(Matched(truth))
+    targets = rois.targets
+    assert targets is not None
+    errors = F.cross_entropy(rois.logits.flatten(0, 1), targets.labels.flatten(), reduction='none')
+    own_class = (targets.labels * targets.positive).view(-1, 1)
+    deltas = take(rois.deltas.flatten(0, 1), own_class).view_as(targets.deltas)
+    count = targets.valid.sum().clamp(min=1)
+    cls, bbox = _head_losses(
+        run.net.roi_head.bbox_head, errors.view_as(targets.valid), deltas, targets, count
+    )
+    return {'loss_rpn_cls': rpn_cls, 'loss_rpn_bbox': rpn_bbox, 'loss_cls': cls, 'loss_bbox': bbox}
+
+
+@MODELS.register_module()
+class Supervised(Method):
+    """The detection loss on the source. Alone, it is the source-only baseline."""
+
+    domains: tuple[str, ...] = ('source',)
+
+    def loss(self, step: Step) -> dict[str, Tensor]:
+        run = step.run(self.domains[0])
+        assert run.view.truth is not None
+        return detection_losses(run, run.view.truth)
+
+
+@MODELS.register_module()
+class Oracle(Supervised):
+    """The detection loss on the target's own labels: what adaptation could at best hope to reach."""
+
+    domains = ('target',)
+    reads_target_labels = True

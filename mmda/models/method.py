@@ -1,0 +1,45 @@
+"""The interface between the detector and a training method."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from mmda.models.passes import Step
+from mmda.structures import Phase, Views
+
+
+class Method(nn.Module):
+    """A term of the training objective. Only :meth:`loss` is required.
+
+    Register a subclass in MMDetection's ``MODELS`` and name it in the detector's ``methods``.
+    """
+
+    domains: tuple[str, ...] = ('source', 'target')  # the loader decodes only those that some method reads
+    reads_target_labels = False  # true for the oracle alone
+    start = 0  # the first iteration at which the method is active
+
+    def setup(self, net: Any) -> None:
+        """Build layers from the detector's widths, and refuse a detector that the method cannot use."""
+
+    def views(self, views: Views) -> Views:
+        """Further views made from the loader's, once per iteration."""
+        return {}
+
+    def phases(self) -> tuple[Phase, ...] | None:
+        """The updates of one iteration, if there is more than one. At most one method may return any."""
+        return None
+
+    def loss(self, step: Step) -> dict[str, Tensor]:
+        """Scalars with the same keys on every call. Keys starting with ``loss`` are summed; all are logged.
+
+        This is captured in a CUDA graph. Shapes must not depend on values, nothing may be read on the
+        host, and whatever changes during a run must be a buffer that is written in place.
+        """
+        raise NotImplementedError
+
+    def update(self, net: Any, done: int, total: int) -> None:
+        """Called after each iteration, with ``done`` of ``total`` finished. Not captured."""
+
+    def deploy(self, net: Any) -> Any:
+        """The network to score and save."""
+        return net

@@ -1,0 +1,157 @@
+"""One network on one view, computed on demand. This is what a method sees of the detector."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from mmda.models.resnet import Folder, cast, run_resnet
+from mmda.models.roi_head import Rois, detect, roi_levels, run_head
+from mmda.models.rpn import Anchors, Rpn, propose, run_rpn, sample_anchors
+from mmda.models.targets import Targets, draw_targets
+from mmda.ops.boxes import take
+from mmda.ops.matching import sample
+from mmda.ops.native import roi_align
+from mmda.ops.pyramid import Pyramid
+from mmda.structures import Boxes, Phase, View, Views
+
+F = TypeVar('F', bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Matched:
+    """The RoIs of the detection loss: proposals sampled against ``truth``."""
+
+    truth: Boxes
+
+
+@dataclass(frozen=True)
+class Random:
+    """``count`` proposals per image, drawn uniformly."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Given:
+    """These very boxes. They must lie within their images."""
+
+    boxes: Boxes
+
+
+def _once(method: F) -> F:
+    @wraps(method)
+    def remembered(self: 'Pass', *args: Any) -> Any:
+        key = (method, *args)
+        if key not in self._results:
+            self._results[key] = method(self, *args)
+        return self._results[key]
+
+    return remembered  # type: ignore[return-value]
+
+
+class Pass:
+    """Each part is computed on first use, once, and shared by every method that asks for it."""
+
+    def __init__(self, net: Any, view: View, fold: Folder) -> None:
+        self.net, self.view, self._fold = net, view, fold
+        self._results: dict[tuple[Any, ...], Any] = {}
+
+    @_once
+    def stages(self) -> list[Tensor]:
+        """The backbone's maps [B, C, H, W], from c2 (stride 4) on."""
+        return run_resnet(self.net.backbone, cast(self.net.normalise(self.view)), self._fold)
+
+    @_once
+    def maps(self) -> list[Tensor]:
+        """The maps [B, C, H, W] that the heads read, finest first: the neck's, or else c4 alone."""
+        maps = [self.stages()[index] for index in self.net.backbone.out_indices]
+        return [cast(level) for level in self.net.neck(maps)] if self.net.with_neck else maps
+
+    @_once
+    def pyramid(self) -> Pyramid:
+        """:meth:`maps` as one table of N cells."""
+        return Pyramid.of(self.maps(), [stride for stride, _ in self.net.rpn_head.prior_generator.strides])
+
+    @_once
+    def on_image(self, divisor: int = 1) -> Tensor:
+        """[B, N]: the cells that are not padding, with image sizes rounded up to a multiple of ``divisor``."""
+        far = (self.view.sizes.flip(-1) / divisor).ceil() * divisor
+        return (torch.cat(self.pyramid().corners()) < far[:, None]).all(-1)
+
+    @_once
+    def rpn(self) -> Rpn:
+        """The RPN's outputs on every cell, without gradient."""
+        return run_rpn(self.net.rpn_head, self.maps(), self.pyramid(), self.net.base_anchors)
+
+    @_once
+    def proposals(self) -> Boxes:
+        """The RPN's boxes after NMS, under the training or test settings as the network's mode says."""
+        cfg = self.net.train_cfg.rpn_proposal if self.net.training else self.net.test_cfg.rpn
+        return propose(self.net.rpn_head, self.rpn(), self.pyramid().counts, self.view.sizes, cfg)
+
+    @_once
+    def anchors(self, truth: Boxes) -> Anchors:
+        """The anchors of the RPN's loss, sampled against ``truth``."""
+        net = self.net
+        on_image = self.on_image(net.data_preprocessor.pad_size_divisor)
+        return sample_anchors(
+            net.rpn_head, self.rpn(), self.pyramid(), on_image, self.view.sizes, truth, net.train_cfg.rpn
+        )
+
+    @_once
+    def rois(self, pick: Matched | Random | Given) -> Rois:
+        """The box head on the picked boxes."""
+        targets = None
+        match pick:
+            case Matched(truth):
+                boxes, targets = self._match(truth)
+            case Random(count):
+                proposals = self.proposals()
+                index, _ = sample(torch.zeros_like(proposals.valid), proposals.valid, count, 0)
+                boxes = Boxes(*(take(field, index) for field in proposals))
+            case Given(given):
+                boxes = given
+        return run_head(self.net.roi_head, self.pyramid(), boxes, targets, self._fold)
+
+    @_once
+    def detections(self) -> Boxes:
+        """The final boxes, by falling score."""
+        return detect(
+            self.net.roi_head, self.rois(Given(self.proposals())), self.view.sizes, self.net.test_cfg.rcnn
+        )
+
+    def box_means(self, values: Tensor, boxes: Boxes) -> Tensor:
+        """The mean [B, R] of per-cell ``values`` [B, N] inside each box, on the box's own level."""
+        pyramid = self.pyramid()._replace(cells=values[..., None])
+        level = roi_levels(self.net.roi_head, boxes.xyxy)
+        return roi_align(pyramid, boxes.xyxy, level, size=1).view_as(boxes.valid)
+
+    def _match(self, truth: Boxes) -> tuple[Boxes, Targets]:
+        cfg, box_head = self.net.train_cfg.rcnn, self.net.roi_head.bbox_head
+        pool = self.proposals()
+        if cfg.sampler.add_gt_as_proposals:
+            pool = Boxes(*(torch.cat(pair, 1) for pair in zip(truth, pool, strict=True)))
+        xyxy, targets = draw_targets(
+            pool.xyxy, pool.valid, truth, cfg, box_head.bbox_coder.stds, box_head.num_classes
+        )
+        return Boxes(xyxy, targets.labels, take(pool.scores, targets.index), targets.valid), targets
+
+
+class Step:
+    """One phase on one batch. It owns the passes, so a pass that no method asks for never runs."""
+
+    def __init__(self, net: Any, views: Views, phase: Phase) -> None:
+        self.net, self.views, self.phase = net, views, phase
+        self._fold = Folder()
+        self._passes: dict[tuple[str, Any], Pass] = {}
+
+    def run(self, view: str, net: Any = None) -> Pass:
+        """The pass of ``net`` (by default the detector in training) over the view of that name."""
+        key = view, self.net if net is None else net
+        if key not in self._passes:
+            self._passes[key] = Pass(key[1], self.views[view], self._fold)
+        return self._passes[key]
