@@ -1,0 +1,1 @@
+"""Average precision under the COCO and PASCAL VOC definitions. Only ``metric`` imports MMEngine."""
