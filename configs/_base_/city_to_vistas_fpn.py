@@ -1,0 +1,1 @@
+_base_ = ['detectors/r50_fpn.py', 'datasets/city_to_vistas.py', 'schedules/sgd_70k.py', 'runtime.py']

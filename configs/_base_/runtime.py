@@ -1,0 +1,20 @@
+custom_imports = dict(imports=['mmda.register'])
+default_scope = 'mmdet'
+runner_type = 'AdaptRunner'
+
+default_hooks = dict(
+    sampler_seed=None,
+    logger=dict(type='LoggerHook', interval=50, log_metric_by_epoch=False),
+    checkpoint=dict(type='SafeCheckpointHook', interval=5000, minutes=10, max_keep_ckpts=2),
+)
+custom_hooks = []
+env_cfg = dict(cudnn_benchmark=True, mp_cfg=dict(mp_start_method='fork', opencv_num_threads=0))
+# Every logged scalar but the learning rate is a mean over the window.
+log_processor = dict(by_epoch=False, window_size=50, mean_pattern='(?!.*lr$).*')
+log_level = 'INFO'
+visualizer = None
+
+randomness = dict(seed=0, deterministic=False)
+work_dir = None
+load_from = None
+resume = False

@@ -1,0 +1,1 @@
+_base_ = '../_base_/city_to_vistas.py'

@@ -1,0 +1,1 @@
+_base_ = '../_base_/sim10k_to_city.py'

@@ -1,0 +1,29 @@
+"""Every command as a plain function. Each is imported on first use, so that only some of them load torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mmda.apis.checking import check
+    from mmda.apis.demonstration import demo
+    from mmda.apis.diagnosis import doctor
+    from mmda.apis.labels import convert, score
+    from mmda.apis.prediction import predict
+    from mmda.apis.training import adapt, test, train
+
+__all__ = ['adapt', 'check', 'convert', 'demo', 'doctor', 'predict', 'score', 'test', 'train']
+
+_MODULES = {
+    **dict.fromkeys(('adapt', 'test', 'train'), 'training'),
+    **dict.fromkeys(('convert', 'score'), 'labels'),
+    'check': 'checking',
+    'demo': 'demonstration',
+    'doctor': 'diagnosis',
+    'predict': 'prediction',
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+    return getattr(import_module(f'{__name__}.{_MODULES[name]}'), name)

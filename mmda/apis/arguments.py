@@ -1,0 +1,27 @@
+"""From the functions' path arguments to a config's ``data`` section."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mmda.files import PathLike
+
+Paths = PathLike | Sequence[PathLike]
+Renames = Mapping[str, str | None] | None
+
+
+def _absolute(path: PathLike) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def data_sets(
+    paths: Paths | None, image_root: PathLike | None = None, split: PathLike | None = None
+) -> list[dict[str, Any]]:
+    """A ``Spec`` dict per path, with absolute paths, so that a saved config works from any folder."""
+    options = {}
+    if split:
+        options['split'] = _absolute(split) if os.path.isfile(split) else os.fspath(split)
+    if image_root:
+        options['image_root'] = _absolute(image_root)
+    listed = [] if paths is None else [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [{'path': _absolute(path), **options} for path in listed]

@@ -1,0 +1,1 @@
+"""The training loop, its hooks and its checkpoints. It knows a model only as a ``Trainable``."""

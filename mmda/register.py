@@ -1,0 +1,5 @@
+"""Importing this registers all of mmda with MMDetection. Configs name it in ``custom_imports``."""
+
+import mmda.methods
+import mmda.models.detector
+import mmda.runner  # noqa: F401

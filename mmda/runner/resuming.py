@@ -1,0 +1,53 @@
+"""Whether a work folder may be used, and what a resumed run must leave unchanged."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmda.config import flatten
+from mmda.engine.checkpoints import list_checkpoints, newest_checkpoint
+from mmda.errors import InputError
+from mmda.weights import read_weights
+
+# A resumed run must agree with its checkpoint on these sections, except for the keys that end as below.
+_FIXED = ('model', 'data', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'randomness')
+_FREE = ('data.root', 'num_workers', 'val_interval', 'cuda_graphs', 'init_cfg.checkpoint')
+
+
+def earlier_run(cfg: Config) -> dict[str, Any] | None:
+    """The checkpoint to resume from, if any. Raises rather than let a run be overwritten."""
+    resume = cfg.get('resume')
+    checkpoint = (
+        read_weights(resume)
+        if isinstance(resume, str)
+        else newest_checkpoint(cfg.work_dir)
+        if resume
+        else None
+    )
+    if checkpoint is None and (
+        list_checkpoints(cfg.work_dir) or Path(cfg.work_dir, 'model.safetensors').exists()
+    ):
+        advice = (
+            'It has no checkpoint to resume; choose' if resume else 'Pass --resume to continue it, or choose'
+        )
+        raise InputError(f'{cfg.work_dir} already holds a run. {advice} another folder.')
+    if checkpoint is not None and 'settings' not in checkpoint['meta']:
+        raise InputError(f'{resume} is not a training checkpoint. To start from its weights, set load_from.')
+    return checkpoint
+
+
+def fixed_settings(cfg: Config, ranks: int) -> dict[str, str]:
+    """The settings that a resumed run must share with its checkpoint, by dotted key."""
+    sections = {key: cfg.to_dict().get(key) for key in _FIXED} | {'processes': ranks}
+    return {key: value for key, value in flatten(sections) if not key.endswith(_FREE)}
+
+
+def check_unchanged(before: dict[str, str], now: dict[str, str]) -> None:
+    """Raise on the first setting that differs."""
+    for key in sorted(before.keys() | now.keys()):
+        if before.get(key) != now.get(key):
+            raise InputError(
+                f'Cannot resume: {key} was {before.get(key, "not set")} and is now {now.get(key, "not set")}. '
+                'Change it back, or choose another folder.'
+            )

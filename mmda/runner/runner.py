@@ -1,0 +1,285 @@
+"""MMEngine's runner, given mmda's data, loop and checkpoints. The stock one is extended, not replaced."""
+
+import copy
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS, RUNNERS
+from mmengine import Config
+from mmengine.dataset import DefaultSampler
+from mmengine.dist import (
+    get_dist_info,
+    init_dist,
+    is_distributed,
+    is_main_process,
+    master_only,
+    sync_random_seed,
+)
+from mmengine.model import revert_sync_batchnorm
+from mmengine.runner import Runner
+
+from mmda.config import RunConfig
+from mmda.datasets.branch import Branch
+from mmda.datasets.loaders import DualBranch, Samples, make_loader
+from mmda.engine.checkpoints import restore
+from mmda.engine.hooks import ProgressHook
+from mmda.engine.loop import Iterations
+from mmda.engine.optimiser import build_fused, check_optimiser
+from mmda.errors import InputError, did_you_mean
+from mmda.evaluation.metric import DetectionMetric
+from mmda.files import write_json, written_whole
+from mmda.hardware import compute_dtype, default_device, device_name, keep_freed_memory
+from mmda.models.method import Method
+from mmda.models.model_file import describe, save_model
+from mmda.progress import say
+from mmda.readers.domains import Data, Domains, load_domains
+from mmda.readers.predictions import write_predictions
+from mmda.runner.resuming import check_unchanged, earlier_run, fixed_settings
+from mmda.runner.settings import check_settings
+from mmda.weights import load_strictly, read_weights
+
+
+def _start_process_group(cfg: Config) -> None:
+    if cfg.get('launcher', 'none') == 'none' or is_distributed():
+        return
+    if torch.cuda.is_available():
+        init_dist(cfg.launcher, backend='nccl')
+    else:  # MMEngine's own set-up selects a GPU even for gloo
+        torch.distributed.init_process_group('gloo')
+
+
+def _training_data(cfg: Config, data: Data) -> Domains:
+    """The domains that the methods read. Only a method that says so gets the target's labels."""
+    known = {
+        name: cls
+        for name, cls in MODELS.module_dict.items()
+        if isinstance(cls, type) and issubclass(cls, Method)
+    }
+    methods = [method.get('type') for method in cfg.model.get('methods', {}).values() if method is not None]
+    if not methods:
+        raise InputError('model.methods is empty, so there is nothing to train.')
+    for name in set(methods) - known.keys():
+        raise InputError(f'There is no method of type {name!r}. {did_you_mean(str(name), known)}')
+    read = {domain for name in methods for domain in known[name].domains}
+    oracle = any(known[name].reads_target_labels for name in methods)
+    unlabelled = set() if oracle else read & {'target'}
+    return load_domains(data, labelled={'val', *read} - unlabelled, unlabelled=unlabelled)
+
+
+@RUNNERS.register_module()
+class AdaptRunner(Runner):
+    """Builds its loaders and evaluator from the config's ``data``, and checks all input before it starts."""
+
+    data: Data
+    domains: Domains
+    description: dict[str, Any]  # of the model, for its file
+    provenance: dict[str, Any]  # how the weights were trained; it stands beside their score
+    checkpoint_meta: dict[str, Any]
+    metrics: dict[str, Any] | None = None  # once scored
+    _checkpoint: dict[str, Any] | None = None
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> 'AdaptRunner':  # type: ignore[override]
+        """A runner for training."""
+        cfg = RunConfig(copy.deepcopy(cfg.to_dict()))
+        check_settings(cfg)
+        check_optimiser(cfg.optim_wrapper)
+        _start_process_group(cfg)
+        checkpoint = earlier_run(cfg)
+        if cfg.randomness.seed is None:
+            cfg.randomness.seed = int(
+                checkpoint['meta']['settings']['randomness.seed'] if checkpoint else sync_random_seed()
+            )
+        data = Data(**cfg.data)
+        settings = fixed_settings(cfg, get_dist_info()[1])
+        if checkpoint:
+            check_unchanged(checkpoint['meta']['settings'], settings)
+        domains = _training_data(cfg, data)
+        domains.require_usable()
+        runner = cls._build(cfg, data, domains, training=True)
+        runner.provenance = {
+            'methods': [method.type for method in cfg.model.methods.values() if method],
+            'iterations': cfg.train_cfg.max_iters,
+            'seed': cfg.randomness.seed,
+            'trained_on': {
+                domain: images.title for domain, images in domains.sets.items() if domain != 'val'
+            },
+        }
+        runner.description['provenance'] = runner.provenance
+        runner.checkpoint_meta = {**runner.description, 'settings': settings}
+        runner._checkpoint = checkpoint
+        return runner
+
+    @classmethod
+    def for_testing(cls, cfg: Config, weights: str) -> 'AdaptRunner':
+        """A runner that scores a checkpoint or model file on the config's validation data."""
+        cfg = RunConfig(copy.deepcopy(cfg.to_dict()))
+        check_settings(cfg)
+        _start_process_group(cfg)
+        content = read_weights(weights)
+        data, trained = Data(**cfg.data), content['meta'].get('classes')
+        if not data.specs('val'):
+            raise InputError(
+                'data.val is not set, so there is nothing to score. Set it with --cfg-options data.val=PATH.'
+            )
+        if trained and data.classes and list(data.classes) != trained:
+            raise InputError(
+                f"{weights} detects {', '.join(trained)}, but the config's classes are {', '.join(data.classes)}."
+            )
+        domains = load_domains(data, labelled={'val'}, classes=trained)
+        domains.require_usable()
+        runner = cls._build(cfg, data, domains, training=False)
+        load_strictly(runner.model, content['state_dict'], weights, optional=('methods.',))
+        runner.provenance, runner._has_loaded = content['meta'].get('provenance', {}), True
+        return runner
+
+    @classmethod
+    def _build(cls, cfg: Config, data: Data, domains: Domains, training: bool) -> 'AdaptRunner':
+        model = copy.deepcopy(cfg.model)
+        head = model.roi_head.bbox_head
+        if head.get('num_classes') not in (None, len(domains.classes)):
+            raise InputError(
+                f'num_classes is {head.num_classes}, but the data has {len(domains.classes)}. Set it to None.'
+            )
+        head.num_classes = len(domains.classes)
+        divisor, loading = model.data_preprocessor.get('pad_size_divisor', 1), cfg.train_dataloader
+        parts: dict[str, Any] = {}
+        if 'val' in domains.sets:
+            samples = Samples(domains.sets['val'].paths, domains.classes, data.scale, divisor)
+            loader = make_loader(samples, DefaultSampler(samples, shuffle=False, seed=0), loading.num_workers)
+            for mode in ('val', 'test'):
+                metric = DetectionMetric(domains.sets['val'], data.metric, data.protocol)
+                parts |= {f'{mode}_dataloader': loader, f'{mode}_cfg': {}, f'{mode}_evaluator': [metric]}
+        if training:
+            read = {d for method in model.methods.values() if method for d in MODELS.get(method.type).domains}
+            branches = {
+                domain: Branch(
+                    images, domain, cfg.randomness.seed, data.scale, divisor, loading.batch_size, loading.flip
+                )
+                for domain, images in domains.sets.items()
+                if domain in read
+            }
+            length = cfg.train_cfg.max_iters
+            batches = DualBranch(branches, domains.classes, length, *get_dist_info())
+            parts['train_dataloader'] = make_loader(batches, Iterations(length), loading.num_workers)
+            parts |= {
+                key: copy.deepcopy(cfg.get(key)) for key in ('train_cfg', 'optim_wrapper', 'param_scheduler')
+            }
+        stock = (
+            'default_hooks',
+            'custom_hooks',
+            'launcher',
+            'env_cfg',
+            'log_processor',
+            'log_level',
+            'visualizer',
+        )
+        parts |= {
+            key: copy.deepcopy(cfg[key]) for key in (*stock, 'default_scope', 'randomness') if key in cfg
+        }
+        if not torch.cuda.is_available():
+            keep_freed_memory()
+        # Loggers and visualisers are shared by name, so two runs in one process need different names.
+        runner = cls(model, cfg.work_dir, experiment_name=f'mmda-{uuid.uuid4().hex[:6]}', cfg=cfg, **parts)
+        runner.data, runner.domains = data, domains
+        runner.description = describe(runner.model, domains.classes, data.scale)
+        for line in domains.summary():
+            runner._tell(line)
+        return runner
+
+    def train(self) -> Any:
+        """Train, save ``model.safetensors`` and, if there is validation data, score it into ``metrics.json``."""
+        device = default_device()
+        dtype = str(compute_dtype(self.model.precision, device)).removeprefix('torch.')
+        self._tell(
+            f'Training for {self.cfg.train_cfg.max_iters} iterations on {device_name(device)}, in {dtype}.'
+        )
+        with self._progress():
+            super().train()
+        if is_main_process():
+            save_model(Path(self.work_dir, 'model.safetensors'), self.model, self.description)
+        if 'val' in self.domains.sets:
+            self.test()
+        return self.model
+
+    def test(self) -> dict[str, Any]:
+        """Score the validation data, and write ``metrics.json`` and ``predictions.json``."""
+        with self._progress():
+            self.metrics = super().test() | {'caveats': list(self.domains.caveats), **self.provenance}
+        found = self.test_evaluator.metrics[0].found
+        if found is not None:
+            write_predictions(Path(self.work_dir, 'predictions.json'), self.domains.sets['val'], found)
+            write_json(Path(self.work_dir, 'metrics.json'), self.metrics)
+        return self.metrics
+
+    def _tell(self, text: str) -> None:
+        say(text)
+        self.logger.info(text)
+
+    @contextmanager
+    def _progress(self) -> Iterator[None]:
+        self.register_hook(hook := ProgressHook())
+        try:
+            yield
+        finally:
+            hook.close()
+            self.hooks.remove(hook)
+
+    # Stock steps, done differently.
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        """The log goes to its file alone."""
+        logger = super().build_logger(*args, **kwargs)
+        logger.handlers[0].setLevel(logging.ERROR)
+        return logger
+
+    def build_model(self, model: Any) -> Any:
+        try:
+            return super().build_model(model)
+        except (TypeError, KeyError, AssertionError) as error:
+            raise InputError(
+                f'The model in the config cannot be built: {" ".join(str(error).split())}'
+            ) from error
+
+    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        """No wrapper: the loop averages gradients itself."""
+        return (model if self.distributed else revert_sync_batchnorm(model)).to(default_device())
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        return build_fused(self.model, optim_wrapper)
+
+    def dump_config(self) -> None:
+        """Left to :meth:`load_or_resume`, so that only a run that starts writes one."""
+
+    def _init_model_weights(self) -> None:
+        if self._checkpoint is None:
+            if self.cfg.get('load_from'):
+                self.model.pretrained.clear()
+            super()._init_model_weights()
+            torch.manual_seed(self.seed + self.rank)
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded:
+            return
+        if self._checkpoint is not None:
+            if self._checkpoint['meta']['classes'] != list(self.domains.classes):
+                raise InputError("Cannot resume: the source's classes have changed. Choose another folder.")
+            restore(self, self._checkpoint)
+            say(f'Resuming at iteration {self.iter}.')
+        elif file := self.cfg.get('load_from'):
+            load_strictly(self.model, read_weights(file)['state_dict'], file, optional=('methods.',))
+        self._checkpoint, self._has_loaded = None, True
+        self._write_config()
+
+    @master_only
+    def _write_config(self) -> None:
+        kept = {
+            key: value for key, value in self.cfg.to_dict().items() if key not in ('work_dir', 'launcher')
+        }
+        with written_whole(Path(self.work_dir, 'config.py')) as temporary:
+            temporary.write_text(RunConfig(kept | {'resume': False}).pretty_text, encoding='utf-8')
