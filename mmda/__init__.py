@@ -4,6 +4,7 @@ Importing this package loads neither torch nor OpenMMLab, so that ``mmda doctor`
 install. The functions of :mod:`mmda.apis` are also available here, as ``mmda.adapt`` and so on.
 """
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,7 @@ from mmda.compat import install_stand_in
 
 __version__ = '0.1.0'
 
+os.environ.setdefault('OPENCV_LOG_LEVEL', 'FATAL')  # its messages about bad images name no file; ours do
 install_stand_in()
 
 

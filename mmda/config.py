@@ -7,8 +7,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from mmdet.registry import HOOKS, LOOPS, MODELS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULERS, TASK_UTILS
 from mmengine import Config
-from mmengine.registry import HOOKS, LOOPS, MODELS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULERS, TASK_UTILS
 
 from mmda.errors import InputError, did_you_mean
 from mmda.files import PathLike
@@ -16,6 +16,12 @@ from mmda.readers.domains import Data
 from mmda.readers.spec import Spec
 
 _REGISTRIES = (MODELS, TASK_UTILS, OPTIMIZERS, OPTIM_WRAPPERS, PARAM_SCHEDULERS, LOOPS, HOOKS)
+# Any other top-level name is a variable of a config file. Its uses were filled in when the file was read.
+_SECTIONS = (
+    *('model', 'data', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'randomness'),
+    *('default_hooks', 'custom_hooks', 'env_cfg', 'log_processor', 'log_level', 'visualizer'),
+    *('work_dir', 'load_from', 'resume'),
+)
 _OPEN = ('data.class_map', 'optim_wrapper.paramwise_cfg', 'optim_wrapper.clip_grad')  # any key may be added
 
 
@@ -69,13 +75,7 @@ def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Run
 
 def _arguments(name: Any) -> set[str]:
     """What the constructors of the registered class ``name`` take."""
-    name = name if isinstance(name, str) else ''
-    found = (
-        registry.get(scope + name)
-        for scope in ('', 'mmdet.')
-        for registry in _REGISTRIES
-        if not scope or registry.children
-    )
+    found = (registry.get(name) for registry in _REGISTRIES if name and isinstance(name, str))
     cls = next(filter(inspect.isclass, found), None)
     names: set[str] = set()
     for base in cls.__mro__[:-1] if cls else ():
@@ -87,6 +87,8 @@ def _arguments(name: Any) -> set[str]:
 
 
 def _allowed(node: Any, at: str) -> set[str]:
+    if not at:
+        return set(_SECTIONS)
     if isinstance(node, list | tuple):
         return set(map(str, range(len(node))))
     if not isinstance(node, dict):
@@ -117,9 +119,7 @@ def override(cfg: Config, key: str, value: Any) -> None:
                 if allowed
                 else f'{at} is {node!r}, which has no parts.'
             )
-            raise InputError(
-                f'The option {key} reaches nothing: {at or "the config"} has no {part!r}. {hint}'
-            )
+            raise InputError(f'The option {key} reaches nothing: {at or "a run"} has no {part!r}. {hint}')
         index = int(part) if isinstance(node, list | tuple) else part
         if depth == len(parents):
             node[index] = value

@@ -97,8 +97,9 @@ def _stamp(path: str) -> list[int] | None:
 def cached_map(function: Callable[[str], Any], paths: Sequence[str], key: str, label: str) -> list[Any]:
     """``function(path)`` for each path, on all cores, remembered until that file changes.
 
-    Results are plain JSON values. They are kept in ``$MMDA_CACHE`` or the user's cache folder, never beside
-    the data. ``key`` must change whenever ``function`` would give another result for the same file.
+    Results are plain JSON values, and None is a failure, which is tried again. They are kept in
+    ``$MMDA_CACHE`` or the user's cache folder, never beside the data.
+    ``key`` must change whenever ``function`` would give another result for the same file.
     """
     if not paths:
         return []
@@ -114,7 +115,7 @@ def cached_map(function: Callable[[str], Any], paths: Sequence[str], key: str, l
         pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
         try:
             for path, result in zip(stale, track(pool.map(function, stale), label, len(stale)), strict=True):
-                known[path] = [stamps[path], result]
+                known[path] = [stamps[path] if result is not None else 'failed', result]
         finally:  # also after Ctrl-C, so that finished work is kept
             pool.shutdown(cancel_futures=True)
             with suppress(OSError), written_whole(store) as temporary:

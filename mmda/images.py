@@ -27,24 +27,40 @@ class Decoded(NamedTuple):
     orientation: int  # its EXIF tag: 1 is upright, and 5 to 8 swap height and width
 
 
-def decode(path: PathLike, flags: int) -> Decoded:
-    """OpenCV's decoding of a file under ``flags``, once its header shows that it is within the limits."""
-    data = read_bytes(path, MAX_IMAGE_BYTES)
-    too_large = InputError(f'{path}: over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
+def _header(path: PathLike, data: bytes) -> Image.Image:
     try:
         header = Image.open(io.BytesIO(data), formats=('JPEG', 'PNG', 'BMP', 'TIFF', 'WEBP', 'PPM'))
-        orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation)  # PNG's own would decode
-        fits = header.width * header.height <= MAX_PIXELS
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if fits else None
     except Image.DecompressionBombError:
-        raise too_large from None
+        header = None
+    if header is None or header.width * header.height > MAX_PIXELS:
+        raise InputError(f'{path}: over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles.')
+    if header.mode == 'F' or (header.mode, header.format) == ('I', 'TIFF'):
+        kind = 'float32' if header.mode == 'F' else 'signed or 32-bit'
+        raise InputError(f'{path}: {kind} pixels have no fixed range. Save it with 8 or 16 unsigned bits.')
+    return header
+
+
+def decode(path: PathLike, flags: int) -> Decoded:
+    """OpenCV's decoding of a file under ``flags``, turned upright, if its header is within the limits."""
+    data = read_bytes(path, MAX_IMAGE_BYTES)
+    try:
+        header = _header(path, data)
+        orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation)  # PNG's own would decode
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    except InputError:
+        raise
     except (OSError, ValueError, SyntaxError, cv2.error):
-        fits, pixels = True, None
-    if not fits:
-        raise too_large
+        pixels = None
     if pixels is None:
         raise InputError(f'{path}: empty, cut short or not an image. Replace or remove it.')
-    return Decoded(pixels, orientation if orientation in range(1, 9) else 1)
+    if orientation not in range(2, 9):
+        return Decoded(pixels, 1)
+    if header.format != 'TIFF':  # which OpenCV always turns, while it never turns WebP
+        down, across = (-1 if orientation in flipped else 1 for flipped in ((3, 4, 7, 8), (2, 3, 6, 7)))
+        pixels = np.ascontiguousarray(
+            (pixels.swapaxes(0, 1) if orientation > 4 else pixels)[::down, ::across]
+        )
+    return Decoded(pixels, orientation)
 
 
 def open_image(path: PathLike) -> Decoded:
@@ -56,8 +72,6 @@ def open_image(path: PathLike) -> Decoded:
     if pixels.dtype == np.uint16:
         bits = max(8, int(pixels.max()).bit_length())
         pixels = (pixels >> (bits + bits % 2 - 8)).astype(np.uint8)
-    elif pixels.dtype != np.uint8:
-        raise InputError(f'{path}: {pixels.dtype} pixels have no fixed range. Save it with 8 or 16 bits.')
     return Decoded(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), orientation)
 
 

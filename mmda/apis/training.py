@@ -12,8 +12,8 @@ from mmda.apis.arguments import Paths, Renames, data_sets
 from mmda.config import RunConfig, load_config, override, set_length, shipped_configs
 from mmda.errors import InputError, did_you_mean
 from mmda.files import PathLike
-from mmda.readers.domains import Data
 from mmda.readers.formats import read_unlabelled
+from mmda.readers.spec import parse_specs
 from mmda.runner import AdaptRunner
 
 Options = Mapping[str, Any] | None
@@ -172,6 +172,6 @@ def adapt(
         )
     for key, value in (cfg_options or {}).items():
         override(cfg, key, value)
-    for spec in Data(target=cfg.data.target).specs('target'):
+    for spec in parse_specs(cfg.data.target, cfg.data.get('root', ''), 'train'):
         read_unlabelled(spec)  # a wrong path is an error even for a method that never looks at the target
     return _run(cfg)

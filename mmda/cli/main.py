@@ -1,7 +1,7 @@
 """The ``mmda`` command."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mmda import apis
@@ -42,11 +42,10 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
     getattr(printing, command)(function(**arguments))
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status. What the user can mend is reported without a traceback."""
-    arguments = vars(build_parser().parse_args(argv))
+def reporting_errors(job: Callable[[], None]) -> int:
+    """Run ``job`` and return an exit status. What the user can mend is reported without a traceback."""
     try:
-        _run(arguments.pop('command'), arguments)
+        job()
     except MmdaError as error:
         message = str(error)
     except OSError as error:
@@ -57,3 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     print(f'error: {plain(message)}', file=sys.stderr)
     return 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    arguments = vars(build_parser().parse_args(argv))
+    return reporting_errors(lambda: _run(arguments.pop('command'), arguments))

@@ -1,5 +1,6 @@
 """A synthetic clear-to-fog pair for the demo: cars and people drawn on a road."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -59,15 +60,22 @@ def _fog(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), 1.0) * through + random.uniform(180, 220) * (1 - through)
 
 
-def write_pair(folder: Path, counts: tuple[int, int, int] = (200, 200, 100)) -> None:
-    """Write ``source``, ``target`` and ``val``, each a folder and a COCO file, with ``counts`` images."""
+def write_pair(
+    folder: Path, counts: tuple[int, int, int] = (200, 200, 100), size: tuple[int, int] = (_HEIGHT, _WIDTH)
+) -> None:
+    """Write ``source``, ``target`` and ``val``, each a folder and a COCO file, with ``counts`` images.
+
+    ``size`` is their height and width in pixels.
+    """
     for seed, (name, count) in enumerate(zip(('source', 'target', 'val'), counts, strict=True)):
         random, collector = np.random.default_rng(seed), Collector(('car', 'person'))
         (folder / name).mkdir(parents=True, exist_ok=True)
         for number in range(count):
-            collector.image(file := f'{name}/{number:03}.png', _HEIGHT, _WIDTH)
+            collector.image(file := f'{name}/{number:03}.png', *size)
             image = _scene(random, collector)
-            image = (image if name == 'source' else _fog(image, random)) + random.normal(0, 3, image.shape)
-            cv2.imencode('.png', image.clip(0, 255).astype(np.uint8))[1].tofile(folder / file)
+            image = cv2.resize(image if name == 'source' else _fog(image, random), size[::-1])
+            noisy = (image + random.normal(0, 3, image.shape)).clip(0, 255).astype(np.uint8)
+            cv2.imencode('.png', noisy)[1].tofile(folder / file)
         images = collector.finish(name)
-        coco.write(folder / f'{name}.json', images, images.paths)
+        stretch = np.tile([size[1] / _WIDTH, size[0] / _HEIGHT], 2)
+        coco.write(folder / f'{name}.json', replace(images, xyxy=images.xyxy * stretch), images.paths)

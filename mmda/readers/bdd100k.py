@@ -66,5 +66,6 @@ def read(spec: Spec) -> ImageSet:
         for label in frame.labels or ():
             if box := label.box2d:
                 kind = Kind.CROWD if label.attributes and label.attributes.crowd else Kind.PLAIN
-                collector.box(label.category, (box.x1, box.y1, box.x2, box.y2), kind)
+                # The publisher's toolkit counts the far corner's pixel as inside the box.
+                collector.box(label.category, (box.x1, box.y1, box.x2 + 1, box.y2 + 1), kind)
     return collector.finish(chosen.title).noting(REPEATED, chosen.repeated)

@@ -71,6 +71,17 @@ def _training_data(cfg: Config, data: Data) -> Domains:
     return load_domains(data, labelled={'val', *read} - unlabelled, unlabelled=unlabelled)
 
 
+@contextmanager
+def _from_config(section: str) -> Iterator[None]:
+    """Stock constructors refuse their arguments with all kinds of errors."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, KeyError, ValueError, AssertionError) as error:
+        raise InputError(f"The config's {section} cannot be built: {' '.join(str(error).split())}") from error
+
+
 @RUNNERS.register_module()
 class AdaptRunner(Runner):
     """Builds its loaders and evaluator from the config's ``data``, and checks all input before it starts."""
@@ -194,11 +205,6 @@ class AdaptRunner(Runner):
 
     def train(self) -> Any:
         """Train, save ``model.safetensors`` and, if there is validation data, score it into ``metrics.json``."""
-        device = default_device()
-        dtype = str(compute_dtype(self.model.precision, device)).removeprefix('torch.')
-        self._tell(
-            f'Training for {self.cfg.train_cfg.max_iters} iterations on {device_name(device)}, in {dtype}.'
-        )
         with self._progress():
             super().train()
         if is_main_process():
@@ -239,19 +245,20 @@ class AdaptRunner(Runner):
         return logger
 
     def build_model(self, model: Any) -> Any:
-        try:
+        with _from_config('model'):
             return super().build_model(model)
-        except (TypeError, KeyError, AssertionError) as error:
-            raise InputError(
-                f'The model in the config cannot be built: {" ".join(str(error).split())}'
-            ) from error
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
         """No wrapper: the loop averages gradients itself."""
         return (model if self.distributed else revert_sync_batchnorm(model)).to(default_device())
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
-        return build_fused(self.model, optim_wrapper)
+        with _from_config('optim_wrapper'):
+            return build_fused(self.model, optim_wrapper)
+
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        with _from_config('param_scheduler'):
+            return super().build_param_scheduler(scheduler)
 
     def dump_config(self) -> None:
         """Left to :meth:`load_or_resume`, so that only a run that starts writes one."""
@@ -275,6 +282,11 @@ class AdaptRunner(Runner):
             load_strictly(self.model, read_weights(file)['state_dict'], file, optional=('methods.',))
         self._checkpoint, self._has_loaded = None, True
         self._write_config()
+        device = default_device()
+        dtype = str(compute_dtype(self.model.precision, device)).removeprefix('torch.')
+        self._tell(
+            f'Training for {self.cfg.train_cfg.max_iters} iterations on {device_name(device)}, in {dtype}.'
+        )
 
     @master_only
     def _write_config(self) -> None:

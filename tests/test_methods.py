@@ -1,0 +1,188 @@
+"""What every registered method must do for the fast path to be right. Registering one enrols it here."""
+
+import pytest
+import torch
+from detectors import METHODS, build, make_views, with_method
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from mmda.engine.gradients import Gradients
+from mmda.engine.optimiser import build_fused
+from mmda.engine.updater import Updater
+from mmda.models.method import Method
+from mmda.structures import Batch
+
+every_method = pytest.mark.parametrize('name', METHODS)
+both_forms = pytest.mark.parametrize('form', ['c4', 'fpn'])
+CHANGING = {'UaDAN': {'ramp': 1.0}}  # arguments under which a method's state moves during a run
+
+
+class NoHost(TorchDispatchMode):
+    """With the model on fake meta tensors, any CPU tensor or masked write would be a sync on a GPU."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if 'index_put' in str(func) and any(i is not None and i.dtype == torch.bool for i in args[1]):
+            raise RuntimeError('a masked write')
+        result = func(*args, **(kwargs or {}))
+        for leaf in tree_leaves((args, kwargs, result)):
+            if isinstance(leaf, torch.Tensor) and leaf.device.type == 'cpu' and leaf.ndim:
+                raise RuntimeError(f'a host tensor in {func}')
+        return result
+
+
+class NoLists(TorchFunctionMode):
+    """Python lists become tensors on the meta device without a dispatch, but on a GPU through a copy."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        name = getattr(func, '__name__', '')
+        indices = args[1] if name in ('__getitem__', '__setitem__') else ()
+        listed = any(
+            isinstance(index, list) for index in (indices if isinstance(indices, tuple) else [indices])
+        )
+        if listed or name in ('tensor', 'new_tensor', 'as_tensor'):
+            raise RuntimeError(f'host values in {name}')
+        return func(*args, **(kwargs or {}))
+
+
+def run_without_host(net):
+    views = tree_map_only(torch.Tensor, lambda t: t.to('meta'), make_views(net))
+    torch.nn.Module.to(net, 'meta')
+    with FakeTensorMode(allow_non_fake_inputs=True) as fake, NoHost(), NoLists():
+        views = net.views(tree_map_only(torch.Tensor, fake.from_tensor, views))
+        for phase in net.plan(10**9):
+            gradients = Gradients(net, phase)
+            gradients(views)
+    return gradients
+
+
+@every_method
+@both_forms
+def test_a_step_never_reads_the_host(form, name):
+    gradients = run_without_host(build(form, with_method(name, **CHANGING.get(name, {}))))
+    assert any(key.startswith('tested.loss') for key in gradients.keys)
+
+
+class Planted(Method):
+    def __init__(self, fault):
+        super().__init__()
+        self.fault, self.weight = fault, 1.0
+
+    def update(self, net, done, total):
+        self.weight = done / total
+
+    def loss(self, step):
+        return {'loss': self.weight * self.fault(step.run('source').maps()[0].flatten(1).clone()).mean()}
+
+
+def masked_write(x):
+    x[x > 0] = x.mean()
+    return x
+
+
+@pytest.mark.parametrize(
+    'fault',
+    [
+        lambda x: x * x.max().item(),
+        lambda x: x[x > 0],
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x.cpu(),
+        lambda x: x * torch.rand(x.shape).to(x.device),
+        lambda x: x[:, :2] * x.new_tensor([1, 2]),
+        lambda x: x[:, [0, 2]],
+        masked_write,
+    ],
+)
+def test_the_sync_test_catches_planted_faults(fault):
+    net = build('small')
+    net.methods['planted'] = Planted(lambda x: x)
+    run_without_host(net)
+    net.methods['planted'].fault = fault
+    with pytest.raises(RuntimeError):
+        run_without_host(net)
+
+
+def replayed_and_eager(net):
+    """Record a step, then move the weights and the methods on, and run new data both ways."""
+    for phase in net.plan(10**9):
+        gradients = Gradients(net, phase)
+        static = net.views(make_views(net))
+        gradients(static)
+        recorded = make_fx(lambda: gradients(static))()  # noqa: B023
+        net.update(60, 100)
+        with torch.no_grad():
+            for parameter in net.trained_by(phase):
+                parameter.mul_(0.98)
+        fresh = net.views(make_views(net, sizes=((80, 128), (96, 75)), counts=(0, 4), seed=5))
+        for old, new in zip(tree_leaves(static), tree_leaves(fresh), strict=True):
+            if old is not None:
+                old.copy_(new)
+        torch.manual_seed(1)
+        with torch.no_grad():
+            recorded()
+        replayed = gradients.flat.clone()
+        torch.manual_seed(1)
+        gradients(fresh)
+        yield replayed, gradients.flat
+
+
+@every_method
+@both_forms
+def test_a_replayed_step_equals_an_eager_one(form, name):
+    for replayed, eager in replayed_and_eager(build(form, with_method(name, **CHANGING.get(name, {})))):
+        assert eager.abs().max() > 0
+        torch.testing.assert_close(replayed, eager)
+
+
+def test_the_replay_test_catches_stale_state():
+    net = build('small')
+    net.methods['planted'] = Planted(torch.square)
+    ((replayed, eager),) = replayed_and_eager(net)
+    assert not torch.allclose(replayed, eager, atol=1e-3)
+
+
+@every_method
+@pytest.mark.parametrize('precision', ['fp32', 'bf16'])
+def test_images_without_boxes_give_finite_gradients(name, precision):
+    net = build('small', with_method(name) | {'model.precision': precision})
+    for phase in net.plan(10**9):
+        gradients = Gradients(net, phase)
+        gradients(net.views(make_views(net, counts=(0, 0))))
+        assert gradients.flat.isfinite().all()
+        scalars = dict(zip(gradients.keys, gradients.scalars.tolist(), strict=True))
+        assert scalars['det.loss_bbox'] == scalars['det.loss_rpn_bbox'] == 0 < scalars['det.loss_cls']
+
+
+def test_one_seed_gives_one_detector_whatever_the_method():
+    states = []
+    for options in ({}, with_method('UaDAN')):
+        net = build('small', options)
+        net.init_weights()
+        states.append(net.state_dict())
+    assert all(torch.equal(value, states[1][key]) for key, value in states[0].items())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
+@every_method
+@both_forms
+def test_on_a_gpu_captured_steps_equal_eager_ones_and_never_sync(form, name):
+    histories = []
+    for cuda_graphs in (False, True):
+        net = build(form, with_method(name, **CHANGING.get(name, {}))).cuda()
+        updater = Updater(net, build_fused(net, {'optimizer': {'type': 'SGD', 'lr': 1e-5}}), cuda_graphs)
+        histories.append([])
+        for iteration in range(6):
+            views = tree_map_only(torch.Tensor, torch.Tensor.pin_memory, make_views(net, seed=iteration))
+            torch.manual_seed(iteration)
+            torch.cuda.set_sync_debug_mode('error' if iteration > 2 else 'default')  # capturing itself syncs
+            try:
+                report = updater(Batch(views, []), iteration)
+                net.update(iteration + 1, 6)
+            finally:
+                torch.cuda.set_sync_debug_mode('default')
+            histories[-1].append(report.read()['loss'])
+    assert updater.graphs is not None
+    assert updater.graphs.captured
+    assert histories[1] == pytest.approx(histories[0], rel=2e-2)

@@ -1,0 +1,112 @@
+"""The portable ops and the Triton kernels against torchvision."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import torchvision
+
+from mmda.ops import matching, native
+from mmda.ops.pyramid import Pyramid
+
+
+def random_boxes(*shape, extent=100.0):
+    boxes = torch.rand(*shape, 4) * extent
+    return torch.cat([boxes[..., :2] - 8, boxes[..., :2] + boxes[..., 2:] * 0.6], -1)
+
+
+def check_nms(count, limit):
+    torch.manual_seed(count)
+    boxes, valid = random_boxes(2, count), torch.rand(2, count) > 0.2
+    for keep, group, used in zip(native.nms(boxes, valid, 0.4, limit), boxes, valid, strict=True):
+        index = used.nonzero()[:, 0]
+        expected = index[torchvision.ops.nms(group[index], -index.float(), 0.4)][:limit]
+        assert keep.nonzero()[:, 0].tolist() == expected.tolist()
+
+
+def check_roi_align(size, step, samples):
+    torch.manual_seed(size)
+    maps = [torch.randn(2, 5, *shape, requires_grad=True) for shape in ((12, 15), (6, 8))]
+    boxes, level = random_boxes(2, 3), torch.tensor([[0, 1, 0], [1, 1, 0]])
+    boxes[0, 0] = 0  # an unused slot
+    ours = native.roi_align(Pyramid.of(maps, (8, 16)), boxes, level, size, step, samples)
+    both = [
+        torchvision.ops.roi_align(m, list(boxes), size, 1 / s, samples, True)
+        for m, s in zip(maps, (8, 16), strict=True)
+    ]
+    expected = torch.where(level.view(-1, 1, 1, 1) == 0, *both)[..., ::step, ::step]
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+    upstream = torch.randn_like(expected)
+    grads = [torch.autograd.grad(result, maps, upstream) for result in (ours, expected)]
+    torch.testing.assert_close(*grads, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(('count', 'limit'), [(1, 5), (33, 100), (700, 10), (700, 700)])
+def test_nms_keeps_torchvisions_first_boxes(count, limit):
+    check_nms(count, limit)
+
+
+@pytest.mark.parametrize(('size', 'step', 'samples'), [(1, 1, 0), (7, 1, 0), (7, 1, 2), (14, 2, 0)])
+def test_roi_align_and_its_gradient_equal_torchvisions(size, step, samples):
+    check_roi_align(size, step, samples)
+
+
+def test_the_kernels_equal_torchvision_in_tritons_interpreter():
+    pytest.importorskip('triton')
+    # Triton reads the variable on import, so this file runs itself in a new process.
+    subprocess.run([sys.executable, __file__], env=os.environ | {'TRITON_INTERPRET': '1'}, check=True)
+
+
+@pytest.mark.parametrize('dtype', ['fp32', 'bf16'])
+def test_the_kernels_compile_for_an_h100(dtype, monkeypatch, tmp_path):
+    triton = pytest.importorskip('triton')
+    from triton.backends.compiler import GPUTarget
+
+    from mmda.ops import kernels
+
+    monkeypatch.setenv('TRITON_CACHE_DIR', str(tmp_path))
+    grid = {'SIZE': 14, 'STEP': 2, 'SAMPLES': 0, 'BLOCK': 512}
+    for kernel, types, constants in (
+        (kernels._overlap_kernel, '*fp32 *i32 i32 i32 fp32', {}),
+        (kernels._scan_kernel, '*i32 *i8 *i8 i32 i32 i32', {'WORDS': 512}),
+        (kernels._pool_kernel, f'*{dtype} *{dtype} *fp32 *i64 i32', grid | {'BACKWARD': False}),
+        (kernels._pool_kernel, f'*fp32 *{dtype} *fp32 *i64 i32', grid | {'BACKWARD': True}),
+    ):
+        signature = dict(zip(kernel.arg_names, types.split() + ['constexpr'] * len(constants), strict=True))
+        compiled = triton.compile(
+            triton.compiler.ASTSource(kernel, signature, constants), GPUTarget('cuda', 90, 32)
+        )
+        assert compiled.asm['cubin']
+
+
+def test_matching_in_chunks_changes_nothing(monkeypatch):
+    torch.manual_seed(0)
+    arguments = random_boxes(1, 300), torch.rand(2, 300) > 0.1, random_boxes(2, 9), torch.rand(2, 9) > 0.2
+    thresholds = {'positive_iou': 0.7, 'negative_iou': 0.3, 'rescue_iou': 0.3}
+    whole = matching.match(*arguments, **thresholds)
+    monkeypatch.setattr(matching, '_CHUNK_ELEMENTS', 1200)
+    assert whole.positive.any()
+    assert all(map(torch.equal, whole, matching.match(*arguments, **thresholds)))
+
+
+def test_sampling_is_uniform_within_its_quotas():
+    torch.manual_seed(0)
+    positive = (torch.arange(20) < 6).expand(4000, -1)
+    negative = (torch.arange(20) >= 8).expand(4000, -1)
+    index, valid = matching.sample(positive, negative, count=8, max_positive=2)
+    assert valid.all()
+    shares = torch.bincount(index.flatten(), minlength=20) / 4000
+    assert shares.tolist() == pytest.approx([2 / 6] * 6 + [0] * 2 + [6 / 12] * 12, abs=0.03)
+
+
+if __name__ == '__main__':
+    from mmda.ops import kernels
+
+    native.check_against_portable(kernels, torch.device('cpu'))
+    native.backend = lambda device: kernels
+    for case in ((1, 5), (33, 100), (130, 10)):
+        check_nms(*case)
+    for case in ((1, 1, 0), (2, 1, 2), (4, 2, 0)):
+        check_roi_align(*case)
