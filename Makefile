@@ -8,6 +8,9 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -e '.[dev]'
+	@# OpenCV's desktop build needs libGL, which servers often lack. This is the repair that `mmda doctor` gives.
+	$(BIN)/python -c 'import cv2' 2>/dev/null || \
+		$(BIN)/pip install --force-reinstall --no-deps "$$($(BIN)/pip freeze | grep '^opencv-python-headless==')"
 	touch $@
 
 demo: install

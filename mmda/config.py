@@ -79,7 +79,7 @@ def _arguments(name: Any) -> set[str]:
     cls = next(filter(inspect.isclass, found), None)
     names: set[str] = set()
     for base in cls.__mro__[:-1] if cls else ():
-        parameters = inspect.signature(base.__init__).parameters.values()
+        parameters = inspect.signature(vars(base).get('__init__', object.__init__)).parameters.values()
         names |= {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
         if not any(p.kind == p.VAR_KEYWORD for p in parameters):
             break

@@ -19,7 +19,7 @@ def _colour(label: int) -> tuple[int, ...]:
 def draw_boxes(
     pixels: np.ndarray, xyxy: np.ndarray, labels: np.ndarray, texts: Sequence[str], side: int | None = None
 ) -> Image.Image:
-    """[H, W, 3] RGB ``pixels`` with [N, 4] boxes coloured by label; first scaled to fit ``side``, if given."""
+    """[H, W, 3] RGB ``pixels`` with [N, 4] boxes coloured by label, scaled to fit ``side`` if given."""
     picture = Image.fromarray(pixels)
     if side:
         height, width = fitted(np.array(pixels.shape[:2]), (side, side))

@@ -43,7 +43,8 @@ def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise InputError(
-            f'{path}: the encoding is not UTF-8 (byte {error.start}); it may be Windows-1252. Save it as UTF-8.'
+            f'{path}: the encoding is not UTF-8 (byte {error.start}); it may be Windows-1252. '
+            'Save it as UTF-8.'
         ) from None
 
 

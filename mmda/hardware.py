@@ -37,6 +37,11 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def precision_name(precision: Precision, device: torch.device) -> str:
+    """``'bfloat16'`` or ``'float32'``, for reports."""
+    return str(compute_dtype(precision, device)).removeprefix('torch.')
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing large freed blocks back to the system, for the rest of the process.
 

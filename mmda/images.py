@@ -45,7 +45,7 @@ def decode(path: PathLike, flags: int) -> Decoded:
     data = read_bytes(path, MAX_IMAGE_BYTES)
     try:
         header = _header(path, data)
-        orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation)  # PNG's own would decode
+        orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)  # PNG's would decode
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
     except InputError:
         raise

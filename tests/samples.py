@@ -73,7 +73,8 @@ def coco(root, scene=SCENE, names=NAMES):
 
 def voc_xml(boxes):
     objects = ''.join(
-        f'<object><name>{name}</name><difficult>0</difficult><bndbox><xmin>{x1 + 1}</xmin><ymin>{y1 + 1}</ymin>'
+        f'<object><name>{name}</name><difficult>0</difficult><bndbox><xmin>{x1 + 1}</xmin><ymin>'
+        f'{y1 + 1}</ymin>'
         f'<xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>'
         for name, x1, y1, x2, y2 in boxes
     )

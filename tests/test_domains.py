@@ -8,6 +8,7 @@ import samples
 from PIL import Image
 from samples import SCENE, boxes_of, picture, put
 
+import mmda
 from mmda.errors import InputError
 from mmda.readers.domains import Data, load_domains
 
@@ -92,3 +93,9 @@ def test_class_names_cannot_steer_the_terminal(cli):
     assert status == 0
     assert r'[bold]\x1b[2J' in shown
     assert '\x1b' not in shown
+
+
+def test_an_image_root_serves_label_files_but_never_replaces_a_folders_images():
+    source = samples.coco('pictures').rename('labels.json')
+    sets = mmda.check(source, samples.voc('target'), image_root='pictures').domains.sets
+    assert [Path(images.paths[0]).parent.name for images in sets.values()] == ['pictures', 'JPEGImages']

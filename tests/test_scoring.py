@@ -113,7 +113,7 @@ def test_voc_ap_equals_the_development_kits(seed, metric, monkeypatch):
 
 
 def test_the_three_definitions_disagree():
-    # Ten objects. Three are found, then come two false boxes and a fourth: precision 1 to recall 0.3, 2/3 at 0.4.
+    # Of ten objects: three found, two false boxes, a fourth. So precision 1 to recall 0.3, 2/3 at 0.4.
     box = [10, 10, 50, 50]
     truth = make_truth(range(10), [box] * 10, [0] * 10, [0] * 10)
     found = make_found([0, 1, 2, 10, 10, 3], [box] * 6, [0] * 6, [0.9, 0.8, 0.7, 0.6, 0.5, 0.4])

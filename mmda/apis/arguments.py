@@ -25,3 +25,24 @@ def data_sets(
         options['image_root'] = _absolute(image_root)
     listed = [] if paths is None else [paths] if isinstance(paths, str | os.PathLike) else paths
     return [{'path': _absolute(path), **options} for path in listed]
+
+
+def later_data_sets(
+    paths: Paths | None,
+    own_root: PathLike | None,
+    shared_root: PathLike | None,
+    split: PathLike | None = None,
+) -> list[dict[str, Any]]:
+    """The same for the target or validation data, which share the source's image root if they are JSON files.
+
+    A folder has images of its own, and the source's must not take their place.
+    """
+    return [
+        spec
+        for entry in data_sets(paths)
+        for spec in data_sets(
+            entry['path'],
+            own_root or (shared_root if entry['path'].lower().endswith('.json') else None),
+            split,
+        )
+    ]

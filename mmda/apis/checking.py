@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from mmda.apis.arguments import Paths, Renames, data_sets
+from mmda.apis.arguments import Paths, Renames, data_sets, later_data_sets
 from mmda.drawing import draw_boxes, save_jpeg, sheet
 from mmda.files import PathLike
 from mmda.images import open_image
@@ -51,8 +51,8 @@ def check(
     """
     data = Data(
         source=data_sets(source, image_root, split),
-        target=data_sets(target, target_image_root or image_root),
-        val=data_sets(val, val_image_root or image_root, val_split),
+        target=later_data_sets(target, target_image_root, image_root),
+        val=later_data_sets(val, val_image_root, image_root, val_split),
         class_map=dict(class_map or {}),
     )
     domains = load_domains(data, labelled={'source', 'val'}, unlabelled={'target'} if target else ())

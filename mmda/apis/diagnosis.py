@@ -87,13 +87,13 @@ def _import_problems() -> list[Problem]:
 
 
 def _device_facts() -> dict[str, str]:
-    from mmda.hardware import compute_dtype, default_device, device_name
+    from mmda.hardware import default_device, device_name, precision_name
     from mmda.ops.native import can_capture
 
     device = default_device()
     return {
         'device': f'{device.type} ({device_name(device)})',
-        'precision': f'{str(compute_dtype("auto", device)).removeprefix("torch.")} in training, float32 in prediction',
+        'precision': f'{precision_name("auto", device)} in training, float32 in prediction',
         'ops': 'Triton NMS and RoIAlign, in CUDA graphs'
         if can_capture(device)
         else "torchvision's NMS and a sparse RoIAlign, eager",

@@ -60,7 +60,7 @@ def score(
     class_map: Renames = None,
     image_root: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Score saved ``predictions`` against ``labels`` (by default their validation split), as in ``metrics.json``.
+    """Score saved ``predictions`` against ``labels`` (by default their validation split).
 
     ``metric`` is ``coco``, ``voc07`` or ``voc``. ``class_map`` renames the classes of the labels.
     With ``out``, the result is also written to that file.

@@ -25,7 +25,7 @@ from mmda.records import Detections, ImageSet
 
 
 def _as_listed(specs: list[Spec], images: ImageSet) -> tuple[list[str], list[object]]:
-    """Image names and ids: a COCO file's own, so that results can be joined with it, or else from the paths."""
+    """Image names and ids: a COCO file's own, so that results join with it, or else from the paths."""
     spec = specs[0]
     if len(specs) == 1 and spec.path.lower().endswith('.json') and not is_json_list(spec.path):
         listing = coco.read_listing(spec.path)
@@ -61,7 +61,7 @@ def predict(
     require_usable(found)
     if any(Path(path).resolve().is_relative_to(drawn) for path in found.paths):
         raise InputError(
-            f'{drawn} holds some of the input images, and the drawn ones would go there. Choose another --out.'
+            f'{drawn} holds input images, and the drawn ones would go there. Choose another --out.'
         )
     for note in found.notes:
         say(f'Note: {note}')

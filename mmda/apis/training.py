@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 import mmda.register  # noqa: F401
-from mmda.apis.arguments import Paths, Renames, data_sets
+from mmda.apis.arguments import Paths, Renames, data_sets, later_data_sets
 from mmda.config import RunConfig, load_config, override, set_length, shipped_configs
 from mmda.errors import InputError, did_you_mean
 from mmda.files import PathLike
@@ -158,8 +158,8 @@ def adapt(
     cfg = load_config(_preset_file(method, preset))
     cfg.data.update(
         source=data_sets(source, image_root, split),
-        target=data_sets(target, target_image_root or image_root),
-        val=data_sets(val, val_image_root or image_root, val_split),
+        target=later_data_sets(target, target_image_root, image_root),
+        val=later_data_sets(val, val_image_root, image_root, val_split),
         class_map=dict(class_map or {}),
         metric=metric,
     )

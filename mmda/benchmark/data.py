@@ -190,6 +190,6 @@ def _run_loader(folder: Path) -> dict[str, Any]:
 
 
 def loader_memory(images: int, folder: Path, repeats: int) -> dict[str, Any]:
-    """One pass over the images with two workers: the memory of all processes, and its growth after a tenth."""
+    """One pass over the data with two workers: the memory of all processes, and its growth after a tenth."""
     _write_labelled(folder, images)
     return _in_new_process(_run_loader, folder)

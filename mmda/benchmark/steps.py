@@ -13,7 +13,7 @@ import mmda.register  # noqa: F401
 from mmda.benchmark.stock import StockStep, stock_batch
 from mmda.config import load_config
 from mmda.datasets.synthetic import write_pair
-from mmda.hardware import compute_dtype, default_device, device_name
+from mmda.hardware import default_device, device_name, precision_name
 from mmda.progress import bar
 from mmda.runner import AdaptRunner
 
@@ -52,10 +52,10 @@ def time_step(
     """Our step and the two stock ones in turn, on the same weights, 608x1216 images and RoI counts."""
     runner = _started(config, folder, {'default_hooks.checkpoint.minutes': float('inf'), **(options or {})})
     device, batch = default_device(), next(iter(runner.train_dataloader))
-    dtype = compute_dtype(runner.model.precision, device)
+    precision = precision_name(runner.model.precision, device)
     sides = {'mmda': partial(runner.train_loop.run_iter, batch)}
     for name, tuned in (('stock_default', False), ('stock_tuned', True)):
-        stock = StockStep(runner.model, runner.cfg.optim_wrapper, tuned, dtype == torch.bfloat16)
+        stock = StockStep(runner.model, runner.cfg.optim_wrapper, tuned, precision == 'bfloat16')
         for group in stock.optim_wrapper.param_groups:  # the rate at which our warm-up starts
             group['lr'] *= runner.cfg.param_scheduler[0].start_factor
         sides[name] = partial(stock, stock_batch(batch.views))
@@ -66,7 +66,7 @@ def time_step(
             for name, step in sides.items():
                 times[name].append(_milliseconds(step, count))
                 advance()
-    row: dict[str, Any] = {'device': device_name(device), 'precision': str(dtype).removeprefix('torch.')}
+    row: dict[str, Any] = {'device': device_name(device), 'precision': precision}
     for name, (first, *rest) in times.items():
         row |= {
             f'{name}_ms': statistics.median(rest),

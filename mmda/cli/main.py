@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from io import TextIOWrapper
 from typing import Any
 
 from mmda import apis
@@ -44,6 +45,8 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
 
 def reporting_errors(job: Callable[[], None]) -> int:
     """Run ``job`` and return an exit status. What the user can mend is reported without a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a class name must not fail in a terminal that cannot show it
+        sys.stdout.reconfigure(errors='backslashreplace')
     try:
         job()
     except MmdaError as error:

@@ -25,7 +25,7 @@ _FAULTS_SHOWN = 50
 
 def _print(*lines: str) -> None:
     if is_first_rank():
-        print(*map(plain, lines), sep='\n')
+        print(*map(plain, lines), sep='\n', flush=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

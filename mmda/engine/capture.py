@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from mmda.errors import MmdaError
 from mmda.progress import say
 from mmda.structures import Views
 
@@ -31,7 +32,8 @@ class Graphs:
             self._capture(key, function, views)
         if key in self.captured:
             graph, inputs = self.captured[key]
-            torch._foreach_copy_(inputs, tensors)
+            for static, tensor in zip(inputs, tensors, strict=True):
+                static.copy_(tensor)
             graph.replay()
             return
         self._stream.wait_stream(torch.cuda.current_stream())
@@ -44,7 +46,12 @@ class Graphs:
             say(f'There are over {_MAX_GRAPHS} shapes of batch; this one runs without a CUDA graph.')
             return
         inputs, graph = tree_map_only(torch.Tensor, torch.clone, views), torch.cuda.CUDAGraph()
-        # Thread-local, because the loader's thread goes on pinning memory.
-        with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode='thread_local'):
-            function(inputs)
+        try:  # thread-local, because the loader's thread goes on pinning memory
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode='thread_local'):
+                function(inputs)
+        except RuntimeError as error:  # a failed capture leaves the random generator unusable
+            raise MmdaError(
+                f'The step could not be captured as a CUDA graph ({str(error).splitlines()[0]}). '
+                'Run again with --resume --cfg-options train_cfg.cuda_graphs=False.'
+            ) from error
         self.captured[key] = graph, [leaf for leaf in tree_leaves(inputs) if leaf is not None]

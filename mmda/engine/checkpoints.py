@@ -56,7 +56,7 @@ def restore(runner: Any, checkpoint: dict[str, Any]) -> None:
 
 @HOOKS.register_module()
 class SafeCheckpointHook(Hook):
-    """Saves every ``interval`` iterations, every ``minutes`` and at the end; keeps ``max_keep_ckpts`` files."""
+    """Saves every ``interval`` iterations, every ``minutes`` and at the end; keeps the newest files."""
 
     priority = 'VERY_LOW'
 

@@ -34,4 +34,5 @@ def coco_ap(truth: ImageSet, found: Detections) -> np.ndarray:
     evaluation.params.maxDets = [100]
     evaluation.evaluate()
     evaluation.accumulate()
+    assert evaluation.eval is not None
     return np.asarray(evaluation.eval['precision'])[:, :, :, 0, 0].mean(1)

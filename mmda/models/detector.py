@@ -46,12 +46,12 @@ class DAFasterRCNN(FasterRCNN):
         test_precision: Precision = 'fp32',
         **stock: Any,
     ) -> None:
-        stock = ConfigDict(copy.deepcopy(stock))
-        backbone_file = _take_pretrained(stock['backbone'])
-        res5_file = _take_pretrained(stock['roi_head'].get('shared_head')) or backbone_file
-        super().__init__(**stock)
+        parts = ConfigDict(copy.deepcopy(stock))
+        backbone_file = _take_pretrained(parts['backbone'])
+        res5_file = _take_pretrained(parts['roi_head'].get('shared_head')) or backbone_file
+        super().__init__(**parts)
         check_supported(self)
-        self.stock_config = stock.to_dict()
+        self.stock_config = parts.to_dict()
         self.pretrained = {'backbone': backbone_file}
         if self.with_shared_head:
             self.pretrained['roi_head.shared_head'] = res5_file
@@ -132,9 +132,8 @@ class DAFasterRCNN(FasterRCNN):
         """Each method's scalars as ``<method>.<key>``, and the sum of their losses as ``loss``."""
         step = Step(self, views, phase)
         with self._autocast(self.precision):
-            terms = [
-                (name, *item) for name in phase.methods for item in self.methods[name].loss(step).items()
-            ]
+            results = {name: self.methods[name].loss(step) for name in phase.methods}
+        terms = [(name, key, value) for name, result in results.items() for key, value in result.items()]
         total = torch.stack([value.float() for _, key, value in terms if key.startswith('loss')]).sum()
         return {'loss': total} | {f'{name}.{key}': value for name, key, value in terms}
 
@@ -162,7 +161,7 @@ class DAFasterRCNN(FasterRCNN):
         xyxy, labels, scores, valid = (field[0].cpu() for field in found)
         size = torch.tensor(sample.size).flip(0).repeat(2)
         xyxy = (xyxy * size / sample.view.sizes[0].flip(0).repeat(2)).minimum(size)
-        labels = labels[valid].numpy()
-        return [Detections(labels * 0 + sample.number, xyxy[valid].numpy(), labels, scores[valid].numpy())]
+        columns = torch.full_like(labels, sample.number), xyxy, labels, scores
+        return [Detections(*(column[valid].numpy() for column in columns))]
 
     test_step = val_step

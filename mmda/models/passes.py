@@ -78,7 +78,7 @@ class Pass:
 
     @_once
     def on_image(self, divisor: int = 1) -> Tensor:
-        """[B, N]: the cells that are not padding, with image sizes rounded up to a multiple of ``divisor``."""
+        """[B, N]: the cells that are not padding, for image sizes rounded up to a multiple of ``divisor``."""
         far = (self.view.sizes.flip(-1) / divisor).ceil() * divisor
         return (torch.cat(self.pyramid().corners()) < far[:, None]).all(-1)
 

@@ -79,7 +79,8 @@ def _rules(net: Any) -> Iterator[tuple[bool, str]]:
                 assigner.type == 'MaxIoUAssigner'
                 and set(assigner) == _ASSIGNER_KEYS
                 and assigner.ignore_iof_thr <= 0,
-                f'train_cfg.{name}.assigner must be a MaxIoUAssigner with the stock keys and no ignore_iof_thr',
+                f'train_cfg.{name}.assigner must be a MaxIoUAssigner with the stock keys and no '
+                'ignore_iof_thr',
             )
             yield (
                 sampler.type == 'RandomSampler' and sampler.neg_pos_ub < 0 and cfg.pos_weight <= 0,

@@ -24,7 +24,8 @@ def backend(device: torch.device) -> ModuleType:
     except Exception as error:  # no Triton, no C compiler for its launcher, an old card, or a wrong result
         reason = f'{type(error).__name__}: {error}'.splitlines()[0]
         say(
-            f'The Triton kernels are not usable here ({reason}). Using slower portable ops, without CUDA graphs.'
+            f'The Triton kernels are not usable here ({reason}). Using slower portable ops, '
+            'without CUDA graphs.'
         )
         return portable
     return kernels

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from mmda.errors import InputError
 from mmda.files import PathLike, read_json, write_json
+from mmda.readers.collect import whole_sizes
 from mmda.readers.disk import locate
 from mmda.readers.spec import Spec
 from mmda.readers.splits import REPEATED, choose
@@ -90,7 +91,8 @@ def _positions(path: PathLike, ids: Sequence[Id | None], names: Sequence[Any], w
     for position, key in enumerate(ids):
         if (first := table.setdefault(key, position)) != position:
             raise InputError(
-                f'{path}: {what} id {key!r} stands for both {names[first]} and {names[position]}. Give each its own id.'
+                f'{path}: {what} id {key!r} stands for both {names[first]} and {names[position]}. '
+                'Give each its own id.'
             )
     for key, position in list(table.items()):
         table.setdefault(int(key) if isinstance(key, str) and key.isdecimal() else str(key), position)
@@ -99,9 +101,9 @@ def _positions(path: PathLike, ids: Sequence[Id | None], names: Sequence[Any], w
 
 def assemble(path: PathLike, document: Document, paths: list[str]) -> tuple[ImageSet, list[Annotation]]:
     """The record of a document, and the annotations that its boxes came from."""
-    annotations = document.annotations
-    if annotations is None or not document.categories:
-        missing = 'annotations' if annotations is None else 'categories'
+    annotations = document.annotations or []
+    if document.annotations is None or not document.categories:
+        missing = 'annotations' if document.annotations is None else 'categories'
         raise InputError(
             f'{path} has no "{missing}", so it can serve only as an unlabelled target. Give a labelled file.'
         )
@@ -136,13 +138,11 @@ def assemble(path: PathLike, document: Document, paths: list[str]) -> tuple[Imag
         )
     if (broken := ~np.isfinite(xyxy).all(1)).any():
         raise InputError(
-            f'{path}: {first(broken)} has NaN or infinity in its bbox ({broken.sum()} such). Correct or remove it.'
+            f'{path}: {first(broken)} has NaN or infinity in its bbox ({broken.sum()} such). '
+            'Correct or remove it.'
         )
     xyxy[:, 2:] += xyxy[:, :2]
-    sizes = np.array([(image.height or 0, image.width or 0) for image in document.images], float).reshape(
-        -1, 2
-    )
-    sizes = np.nan_to_num(sizes).clip(0, 2**31).round().astype(np.int64)
+    sizes = whole_sizes([(image.height or 0, image.width or 0) for image in document.images])
     images = ImageSet(
         str(path), paths, sizes, classes, owners, xyxy, labels, np.fromiter(flags, np.int8, count)
     )

@@ -4,6 +4,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,12 @@ def rows(path: str) -> Iterator[tuple[str, list[str]]]:
             yield f'{path}, line {line_number}', columns
 
 
+def whole_sizes(declared: Sequence[Any]) -> np.ndarray:
+    """Declared heights and widths as [I, 2] whole pixels. One that makes no sense counts as not given."""
+    sizes = np.array(declared, float).reshape(-1, 2)
+    return np.where((sizes > 0) & (sizes < 2**31), sizes, 0).round().astype(np.int64)
+
+
 class Collector:
     """With ``classes`` their order is kept; otherwise the names that turn up are sorted."""
 
@@ -59,7 +66,7 @@ class Collector:
         relabel = np.array([*map(position.get, self._classes), ANY_CLASS])
         boxes = np.array(self._boxes).reshape(-1, 7)
         owners, labels, kinds = boxes[:, :3].T.astype(np.int64)
-        sizes = np.array(self._sizes).reshape(-1, 2).clip(0, 2**31).round().astype(np.int64)
+        sizes = whole_sizes(self._sizes)
         return ImageSet(
             title,
             self._paths,

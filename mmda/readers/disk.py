@@ -65,7 +65,7 @@ def locate(names: Sequence[str], roots: Iterable[PathLike]) -> list[str]:
         return os.path.join(folder, file), file in exact
 
     sample = names[:: len(names) // 50 + 1]
-    best = max(map(os.fspath, roots), key=lambda root: sum(find(root, name)[1] for name in sample))
+    best = max(map(str, roots), key=lambda root: sum(find(root, name)[1] for name in sample))
     return [find(best, name)[0] for name in names]
 
 

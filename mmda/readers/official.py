@@ -20,7 +20,8 @@ _SOURCES = {
         ['cityscapes/leftImg8bit_foggy/{train,val}/<city>/*_leftImg8bit_foggy_beta_0.02.png', _GT_FINE],
     ),
     'sim10k': (
-        'the 10k images and annotations of "Driving in the Matrix" (repro_10k_images.tgz, repro_10k_annotations.tgz)',
+        'the 10k images and annotations of "Driving in the Matrix" (repro_10k_images.tgz, '
+        'repro_10k_annotations.tgz)',
         'the University of Michigan, https://fcav.engin.umich.edu/projects/driving-in-the-matrix',
         ['sim10k/VOC2012/{JPEGImages,Annotations}/'],
     ),

@@ -53,7 +53,8 @@ def _match_images(path: PathLike, names: Sequence[str], truth: ImageSet) -> np.n
             first, *others = by_ending[ending]
             if others:
                 raise InputError(
-                    f'{path}: {name} could be {truth.paths[first]} or {truth.paths[others[0]]}. Name its folder too.'
+                    f'{path}: {name} could be {truth.paths[first]} or {truth.paths[others[0]]}. '
+                    'Name its folder too.'
                 )
             matches[number], depths[number] = first, len(ending)
     best: dict[int, int] = {}  # train/1.jpg must not pass for val/1.jpg when both were predicted on
@@ -61,7 +62,8 @@ def _match_images(path: PathLike, names: Sequence[str], truth: ImageSet) -> np.n
         if (rival := best.setdefault(matches[number], number)) != number:
             if depths[rival] == depths[number]:
                 raise InputError(
-                    f'{path}: both {names[rival]} and {names[number]} could be {truth.paths[matches[number]]}. Keep one.'
+                    f'{path}: both {names[rival]} and {names[number]} could be '
+                    f'{truth.paths[matches[number]]}. Keep one.'
                 )
             matches[number] = -1
     return matches
@@ -90,7 +92,8 @@ def read_predictions(
     scores = np.array([annotation.score for annotation in annotations], float)
     if not np.isfinite(scores).all():
         raise InputError(
-            f'{path}: an annotation has no "score". Give the predictions first and the labels second.'
+            f'{path}: an annotation has no "score", or one that is not finite. '
+            'Give the predictions first and the labels second.'
         )
     matches = _match_images(path, predicted.paths, truth)
     if (matches < 0).all():

@@ -53,11 +53,14 @@ def choose(spec: Spec, files: Sequence[str], lists: Path | None = None) -> Chose
         found = next((key for key in (fold(line), fold(name), stem(name)) if key in by_id), None)
         if found is None:
             raise InputError(
-                f'{listing}, line {number}: {spec.path} has no file for {line!r}. Remove the line or add the file.'
+                f'{listing}, line {number}: {spec.path} has no file for {line!r}. '
+                'Remove the line or add the file.'
             )
         if found in ids:
             repeated.append(repr(line))
         ids.add(found)
+    if not ids:
+        raise InputError(f'{listing} is empty. It must list one image id per line.')
     return Chosen(
         sorted(file for key in ids for file in by_id[key]), f'{spec.path} ({listing.name})', repeated
     )

@@ -40,7 +40,10 @@ def image_sizes(paths: Sequence[str]) -> np.ndarray:
 
 def _fault(path: str, title: str, declared: np.ndarray, facts: np.ndarray) -> str:
     if not os.path.exists(path):
-        return f'{path}: no such image, though {title} has labels for it or lists it. Add it, or give --image-root.'
+        return (
+            f'{path}: no such image, though {title} has labels for it or lists it. Add it, '
+            'or give --image-root.'
+        )
     if not facts.any():
         try:
             open_image(path)
@@ -48,7 +51,10 @@ def _fault(path: str, title: str, declared: np.ndarray, facts: np.ndarray) -> st
             return str(error)
     sizes = f'{path}: {title} declares {declared[1]}x{declared[0]}, but it decodes to {facts[1]}x{facts[0]}.'
     if facts[2] >= 5 and (declared == facts[1::-1]).all():
-        return f'{sizes} The declared size is the unrotated one. Label the upright image, or remove its EXIF orientation tag.'
+        return (
+            f'{sizes} The declared size is the unrotated one. Label the upright image, '
+            'or remove its EXIF orientation tag.'
+        )
     return f'{sizes} Use the images that were labelled, or scale the labels.'
 
 
@@ -96,7 +102,8 @@ def _refuse_other_conventions(images: ImageSet, limits: np.ndarray) -> None:
     xyxy = images.xyxy
     if len(xyxy) and np.abs(xyxy).max() <= 2 < limits.min():
         raise InputError(
-            f"{images.title}: the boxes look normalised to 0..1. Multiply them by each image's size in pixels."
+            f'{images.title}: the boxes look normalised to 0..1. '
+            "Multiply them by each image's size in pixels."
         )
     extents = xyxy[:, 2:] - xyxy[:, :2]
     could_be_corners = ((extents > xyxy[:, :2]) & (extents <= limits + 1)).all()
@@ -115,12 +122,12 @@ def repair_boxes(images: ImageSet) -> ImageSet:
     near, far = np.minimum(near, far), np.maximum(near, far)
     outside = ((near < -_ROUNDING) | (far > limits + _ROUNDING)).any(1)
     near, far = near.clip(0, limits), far.clip(0, limits)
-    solid = (far - near > _ROUNDING).all(1)
+    solid = (far - near > _ROUNDING).all(1) & np.isfinite(images.xyxy).all(1)
     return (
         replace(images, xyxy=np.concatenate([near, far], 1))
         .noting_boxes('boxes repaired because their corners were swapped', swapped & solid)
         .noting_boxes('boxes clipped to the image', outside & solid)
-        .noting_boxes('boxes dropped because they are empty or outside the image', ~solid)
+        .noting_boxes('boxes dropped because they are not finite, empty or outside the image', ~solid)
         .keep_boxes(solid)
     )
 

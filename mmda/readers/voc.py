@@ -27,7 +27,8 @@ def _root(spec: Spec) -> Path:
     root, *others = find_roots(spec.path) or [Path(spec.path)]
     if others:
         raise InputError(
-            f'{spec.path} holds several VOC roots, such as {root} and {others[0]}. Name each one that you want.'
+            f'{spec.path} holds several VOC roots, such as {root} and {others[0]}. '
+            'Name each one that you want.'
         )
     return root
 
@@ -48,6 +49,8 @@ def list_images(spec: Spec) -> ImageSet:
 
 def _parse(file: str) -> Element:
     data = read_bytes(file, MAX_TEXT_BYTES)
+    if not data.strip():
+        raise InputError(f'{file} is empty. Save its labels again, or remove it.')
     try:
         tree = ElementTree.fromstring(data)
     except DefusedXmlException:

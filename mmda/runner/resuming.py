@@ -48,6 +48,7 @@ def check_unchanged(before: dict[str, str], now: dict[str, str]) -> None:
     for key in sorted(before.keys() | now.keys()):
         if before.get(key) != now.get(key):
             raise InputError(
-                f'Cannot resume: {key} was {before.get(key, "not set")} and is now {now.get(key, "not set")}. '
+                f'Cannot resume: {key} was {before.get(key, "not set")} and is now '
+                f'{now.get(key, "not set")}. '
                 'Change it back, or choose another folder.'
             )

@@ -33,7 +33,7 @@ from mmda.engine.optimiser import build_fused, check_optimiser
 from mmda.errors import InputError, did_you_mean
 from mmda.evaluation.metric import DetectionMetric
 from mmda.files import write_json, written_whole
-from mmda.hardware import compute_dtype, default_device, device_name, keep_freed_memory
+from mmda.hardware import default_device, device_name, keep_freed_memory, precision_name
 from mmda.models.method import Method
 from mmda.models.model_file import describe, save_model
 from mmda.progress import say
@@ -92,6 +92,7 @@ class AdaptRunner(Runner):
     provenance: dict[str, Any]  # how the weights were trained; it stands beside their score
     checkpoint_meta: dict[str, Any]
     metrics: dict[str, Any] | None = None  # once scored
+    _has_loaded: bool
     _checkpoint: dict[str, Any] | None = None
 
     @classmethod
@@ -140,7 +141,7 @@ class AdaptRunner(Runner):
             )
         if trained and data.classes and list(data.classes) != trained:
             raise InputError(
-                f"{weights} detects {', '.join(trained)}, but the config's classes are {', '.join(data.classes)}."
+                f"{weights} detects {', '.join(trained)}, not the config's {', '.join(data.classes)}."
             )
         domains = load_domains(data, labelled={'val'}, classes=trained)
         domains.require_usable()
@@ -204,7 +205,7 @@ class AdaptRunner(Runner):
         return runner
 
     def train(self) -> Any:
-        """Train, save ``model.safetensors`` and, if there is validation data, score it into ``metrics.json``."""
+        """Train, save ``model.safetensors`` and score it, if there is validation data."""
         with self._progress():
             super().train()
         if is_main_process():
@@ -283,7 +284,7 @@ class AdaptRunner(Runner):
         self._checkpoint, self._has_loaded = None, True
         self._write_config()
         device = default_device()
-        dtype = str(compute_dtype(self.model.precision, device)).removeprefix('torch.')
+        dtype = precision_name(self.model.precision, device)
         self._tell(
             f'Training for {self.cfg.train_cfg.max_iters} iterations on {device_name(device)}, in {dtype}.'
         )
