@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import mmdet
 import pytest
 import torch
 from detectors import METHODS, build, make_views, with_method
@@ -213,3 +214,12 @@ def test_the_demo_learns_from_the_hubs_weights(cli):
         cfg_options={'data.val': 'demo/data/source.json'},
     )
     assert clear['AP50'] > 50
+
+
+def test_mmdetections_own_train_script_runs_our_configs(pair):
+    adapt(pair, 'ours')
+    script = Path(mmdet.__file__).parent / '.mim/tools/train.py'
+    subprocess.run(
+        [sys.executable, '-m', 'mmda.compat', script, 'ours/config.py', '--work-dir', 'stock'], check=True
+    )
+    assert same_weights('ours', 'stock')

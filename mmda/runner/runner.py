@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS, RUNNERS
+from mmdet.registry import MODELS
 from mmengine import Config
 from mmengine.dataset import DefaultSampler
 from mmengine.dist import (
@@ -21,6 +21,7 @@ from mmengine.dist import (
     sync_random_seed,
 )
 from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
 from mmda.config import RunConfig
