@@ -18,8 +18,9 @@ def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
     """[..., M, 4] and [..., N, 4] to [..., M, N]. Not differentiable."""
     ax1, ay1, ax2, ay2 = a.unsqueeze(-2).unbind(-1)
     bx1, by1, bx2, by2 = b.movedim(-1, 0).contiguous().unsqueeze(-2)
-    overlap = torch.minimum(ax2, bx2).sub_(torch.maximum(ax1, bx1)).clamp_(min=0)
-    overlap.mul_(torch.minimum(ay2, by2).sub_(torch.maximum(ay1, by1)).clamp_(min=0))
+    # On a CPU these vectorise only when the long, contiguous operand comes first.
+    overlap = torch.minimum(bx2, ax2).sub_(torch.maximum(bx1, ax1)).clamp_(min=0)
+    overlap.mul_(torch.minimum(by2, ay2).sub_(torch.maximum(by1, ay1)).clamp_(min=0))
     union = (area(a).unsqueeze(-1) + area(b).unsqueeze(-2)).sub_(overlap).clamp_(min=1e-6)
     return overlap.div_(union)
 
