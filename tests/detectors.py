@@ -5,15 +5,20 @@ from mmengine.registry import init_default_scope
 
 import mmda.register  # noqa: F401
 from mmda.config import load_config
-from mmda.models.method import Method
+from mmda.models.method import registered_methods
 from mmda.structures import Boxes, View
 
 from mmdet.registry import MODELS  # isort: skip
 
 CLASSES = 3
-METHODS = sorted(
-    name for name, cls in MODELS.module_dict.items() if isinstance(cls, type) and issubclass(cls, Method)
-)
+METHODS = sorted(registered_methods())
+# Arguments under which a method is active in a short run, and its state moves.
+LIVELY = {
+    'UaDAN': {'ramp': 1.0},
+    'CFAPrototypes': {'start': 0, 'threshold': 0.0},
+    'CRDA': {'target_rois': 10},
+    'GPA': {'target_rois': 10},
+}
 FORMS = {'c4': 'source_only/preset_c4', 'fpn': 'source_only/preset_fpn', 'small': 'source_only/preset_cpu'}
 
 
@@ -33,9 +38,13 @@ def model_config(form, options=()):
 
 def with_method(name, **arguments):
     """The options that add a registered method to the detection loss."""
-    return {'model.methods.tested.type': name} | {
-        f'model.methods.tested.{k}': v for k, v in arguments.items()
-    }
+    options = {'type': name} | arguments
+    thawed = {'model.backbone.frozen_stages': 0} if name in ('SWDA', 'CRDA') else {}
+    return thawed | {f'model.methods.tested.{key}': value for key, value in options.items()}
+
+
+def lively(name):
+    return with_method(name, **LIVELY.get(name, {}))
 
 
 def build(form, options=(), seed=0):

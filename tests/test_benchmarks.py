@@ -8,6 +8,7 @@ import pytest
 import samples
 import torch
 import torchvision
+from detectors import METHODS
 from samples import boxes_of, put, read
 
 import mmda
@@ -17,7 +18,13 @@ from mmda.readers.domains import Data, load, load_domains
 from mmda.readers.spec import Spec
 from mmda.records import Kind
 
-CONFIGS = sorted(f'{file.parent.name}/{file.stem}' for file in shipped_configs().glob('[!_]*/*_to_*.py'))
+EVERY = sorted(f'{file.parent.name}/{file.stem}' for file in shipped_configs().glob('[!_]*/*_to_*.py'))
+# The other methods' configs join the same bases, so each is run on one benchmark per form of detector.
+CONFIGS = [
+    c
+    for c in EVERY
+    if c.startswith(('uadan', 'source_only', 'oracle')) or c.endswith(('clipart', 'foggy_fpn'))
+]
 
 
 @pytest.fixture(scope='module')
@@ -38,11 +45,12 @@ def test_every_config_trains_scores_and_predicts(config, root, resnet50):
     options = {
         'model.backbone.init_cfg.checkpoint': resnet50,
         'model.train_cfg.rcnn.sampler.num': 4,
+        'model.train_cfg.rpn_proposal.max_per_img': 4,
         'model.test_cfg.rpn.max_per_img': 4,
         'model.test_cfg.rcnn.score_thr': 0.0,
         'train_cfg.max_iters': 2,
         'train_dataloader.num_workers': 0,
-        'data.scale': (96, 64),
+        'data.scale': (192, 144) if config.startswith(('swda', 'crda')) else (96, 64),
     }
     run = mmda.train(config, 'run', data_root=root, cfg_options=options)
     benchmark = Path(config).name.removesuffix('_fpn').removesuffix('_caffe')
@@ -54,6 +62,19 @@ def test_every_config_trains_scores_and_predicts(config, root, resnet50):
     assert found['annotations']
     assert sorted(root.rglob('*')) == before  # so the data may be read-only
     shutil.rmtree('run')
+
+
+@pytest.mark.parametrize('config', EVERY)
+def test_a_methods_config_changes_only_the_method(config):
+    cfg, control = (
+        load_config(name).to_dict()
+        for name in (config, f'source_only/{Path(config).name.removesuffix("_caffe")}')
+    )
+    assert {method['type'] for method in cfg['model'].pop('methods').values()} <= set(METHODS)
+    del control['model']['methods']
+    if config.startswith(('swda', 'crda')):
+        cfg['model']['backbone']['frozen_stages'] = 1
+    assert (cfg == control) != config.endswith('_caffe')
 
 
 def domains_of(benchmark, root, **options):

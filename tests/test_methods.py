@@ -1,8 +1,11 @@
 """What every registered method must do for the fast path to be right. Registering one enrols it here."""
 
+import copy
+import inspect
+
 import pytest
 import torch
-from detectors import METHODS, build, make_views, with_method
+from detectors import METHODS, MODELS, build, lively, make_views, with_method
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
@@ -12,12 +15,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from mmda.engine.gradients import Gradients
 from mmda.engine.optimiser import build_fused
 from mmda.engine.updater import Updater
+from mmda.errors import InputError
 from mmda.models.method import Method
 from mmda.structures import Batch
 
 every_method = pytest.mark.parametrize('name', METHODS)
 both_forms = pytest.mark.parametrize('form', ['c4', 'fpn'])
-CHANGING = {'UaDAN': {'ramp': 1.0}}  # arguments under which a method's state moves during a run
 
 
 class NoHost(TorchDispatchMode):
@@ -61,7 +64,7 @@ def run_without_host(net):
 @every_method
 @both_forms
 def test_a_step_never_reads_the_host(form, name):
-    gradients = run_without_host(build(form, with_method(name, **CHANGING.get(name, {}))))
+    gradients = run_without_host(build(form, lively(name)))
     assert any(key.startswith('tested.loss') for key in gradients.keys)
 
 
@@ -104,6 +107,10 @@ def test_the_sync_test_catches_planted_faults(fault):
         run_without_host(net)
 
 
+def outcome(gradients):
+    return torch.cat([gradients.flat, *(buffer.flatten() for buffer in gradients.model.methods.buffers())])
+
+
 def replayed_and_eager(net):
     """Record a step, then move the weights and the methods on, and run new data both ways."""
     for phase in net.plan(10**9):
@@ -119,19 +126,21 @@ def replayed_and_eager(net):
         for old, new in zip(tree_leaves(static), tree_leaves(fresh), strict=True):
             if old is not None:
                 old.copy_(new)
+        before = copy.deepcopy(net.methods.state_dict())
         torch.manual_seed(1)
         with torch.no_grad():
             recorded()
-        replayed = gradients.flat.clone()
+        replayed = outcome(gradients)
+        net.methods.load_state_dict(before)
         torch.manual_seed(1)
         gradients(fresh)
-        yield replayed, gradients.flat
+        yield replayed, outcome(gradients)
 
 
 @every_method
 @both_forms
 def test_a_replayed_step_equals_an_eager_one(form, name):
-    for replayed, eager in replayed_and_eager(build(form, with_method(name, **CHANGING.get(name, {})))):
+    for replayed, eager in replayed_and_eager(build(form, lively(name))):
         assert eager.abs().max() > 0
         torch.testing.assert_close(replayed, eager)
 
@@ -146,13 +155,48 @@ def test_the_replay_test_catches_stale_state():
 @every_method
 @pytest.mark.parametrize('precision', ['fp32', 'bf16'])
 def test_images_without_boxes_give_finite_gradients(name, precision):
-    net = build('small', with_method(name) | {'model.precision': precision})
+    net = build('small', lively(name) | {'model.precision': precision})
     for phase in net.plan(10**9):
         gradients = Gradients(net, phase)
         gradients(net.views(make_views(net, counts=(0, 0))))
         assert gradients.flat.isfinite().all()
         scalars = dict(zip(gradients.keys, gradients.scalars.tolist(), strict=True))
         assert scalars['det.loss_bbox'] == scalars['det.loss_rpn_bbox'] == 0 < scalars['det.loss_cls']
+
+
+@every_method
+def test_saturated_logits_in_bf16_give_finite_gradients(name):
+    net = build('small', lively(name) | {'model.precision': 'bf16'})
+    with torch.no_grad():
+        for module in (net.rpn_head.rpn_cls, net.roi_head.bbox_head.fc_cls, *net.methods.modules()):
+            if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
+                module.weight.mul_(300 if module in list(net.methods.modules()) else 1e4)
+    gradients = Gradients(net, net.plan(10**9)[0])
+    gradients(net.views(make_views(net)))
+    assert gradients.flat.isfinite().all()
+
+
+@pytest.mark.parametrize('name', sorted(set(METHODS) - {'Supervised', 'Oracle'}))
+def test_with_its_weights_at_zero_a_method_leaves_source_onlys_gradients(name):
+    arguments = [
+        key for cls in MODELS.get(name).__mro__ for key in inspect.signature(cls.__init__).parameters
+    ]
+    silenced = {key: 0 for key in arguments if key.endswith('weight') or key in ('context', 'start')}
+    grads = []
+    for options in (with_method(name, **silenced), with_method(name) | {'model.methods.tested': None}):
+        net = build('small', options)
+        torch.manual_seed(0)
+        net.losses(make_views(net), net.plan(0)[0])['loss'].backward()
+        grads.append(
+            {key: p.grad for key, p in net.named_parameters() if p.requires_grad and 'methods' not in key}
+        )
+    torch.testing.assert_close(*grads)
+
+
+@pytest.mark.parametrize('name', sorted(set(METHODS) - {'Supervised', 'Oracle'}))
+def test_aligning_a_frozen_stage_is_refused(name):
+    with pytest.raises(InputError, match='frozen'):
+        build('c4', with_method(name) | {'model.backbone.frozen_stages': 3})
 
 
 def test_one_seed_gives_one_detector_whatever_the_method():
@@ -170,7 +214,7 @@ def test_one_seed_gives_one_detector_whatever_the_method():
 def test_on_a_gpu_captured_steps_equal_eager_ones_and_never_sync(form, name):
     histories = []
     for cuda_graphs in (False, True):
-        net = build(form, with_method(name, **CHANGING.get(name, {}))).cuda()
+        net = build(form, lively(name)).cuda()
         updater = Updater(net, build_fused(net, {'optimizer': {'type': 'SGD', 'lr': 1e-5}}), cuda_graphs)
         histories.append([])
         for iteration in range(6):

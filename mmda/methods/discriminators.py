@@ -1,4 +1,4 @@
-"""Parts that adversarial methods share. A discriminator's logit is high for the source domain."""
+"""Parts that aligning methods share. A discriminator's logit is high for the source domain."""
 
 from typing import Any
 
@@ -6,7 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmda.errors import InputError
+from mmda.models.passes import Matched, Pass, Random
+from mmda.models.roi_head import Rois
 from mmda.ops.reductions import masked_mean
+
+PerDomain = dict[str, Tensor]
 
 
 class _Reverse(torch.autograd.Function):
@@ -44,26 +49,26 @@ class GradientReversal(nn.Module):
         return _Reverse.apply(x, self.current)
 
 
-def _linear(inputs: int, outputs: int, std: float) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+def linear(inputs: int, outputs: int, std: float, bias: bool = True) -> nn.Linear:
+    """A layer with normal weights of deviation ``std``, and a bias that starts at 0."""
+    layer = nn.Linear(inputs, outputs, bias)
     nn.init.normal_(layer.weight, std=std)
-    nn.init.zeros_(layer.bias)
+    if bias:
+        nn.init.zeros_(layer.bias)
     return layer
 
 
 def image_discriminator(channels: int, hidden: int) -> nn.Module:
     """DA-Faster's two 1x1 convolutions, as linear layers on cells: [B, N, channels] to [B, N]."""
-    return nn.Sequential(
-        _linear(channels, hidden, 0.001), nn.ReLU(), _linear(hidden, 1, 0.001), nn.Flatten(-2)
-    )
+    return nn.Sequential(linear(channels, hidden, 0.001), nn.ReLU(), linear(hidden, 1, 0.001), nn.Flatten(-2))
 
 
 def instance_discriminator(channels: int, hidden: int) -> nn.Module:
     """DA-Faster's three layers on RoI vectors: [B, R, channels] to [B, R]."""
     return nn.Sequential(
-        *(_linear(channels, hidden, 0.01), nn.ReLU(), nn.Dropout(0.5)),
-        *(_linear(hidden, hidden, 0.01), nn.ReLU(), nn.Dropout(0.5)),
-        *(_linear(hidden, 1, 0.05), nn.Flatten(-2)),
+        *(linear(channels, hidden, 0.01), nn.ReLU(), nn.Dropout(0.5)),
+        *(linear(hidden, hidden, 0.01), nn.ReLU(), nn.Dropout(0.5)),
+        *(linear(hidden, 1, 0.05), nn.Flatten(-2)),
     )
 
 
@@ -75,3 +80,48 @@ def domain_errors(logits: Tensor, domain: str) -> Tensor:
 def domain_accuracy(logits: Tensor, valid: Tensor, domain: str) -> Tensor:
     """The share, 0 to 1, of the ``valid`` logits that name ``domain``."""
     return masked_mean(((logits > 0) == (domain == 'source')).float(), valid)
+
+
+def accuracies(prefix: str, logits: PerDomain, valid: PerDomain) -> dict[str, Tensor]:
+    """A discriminator's accuracy on each domain, under the keys that are logged."""
+    return {f'{prefix}_acc_{d}': domain_accuracy(logits[d], valid[d], d) for d in logits}
+
+
+def joint_mean(values: PerDomain, valid: PerDomain) -> Tensor:
+    """The mean over the valid entries of both domains together."""
+    flat, mask = (torch.cat([part.flatten() for part in parts.values()]) for parts in (values, valid))
+    return masked_mean(flat, mask)
+
+
+def mean_over_levels(values: PerDomain, runs: dict[str, Pass]) -> Tensor:
+    """The joint mean of per-cell ``values`` [B, N] on each level of the pyramid, averaged over the levels."""
+
+    def by_level(cells: PerDomain) -> list[PerDomain]:
+        levels = zip(*(cells[d].split(run.pyramid().counts, 1) for d, run in runs.items()), strict=True)
+        return [dict(zip(runs, level, strict=True)) for level in levels]
+
+    valid = {d: run.on_image() for d, run in runs.items()}
+    return torch.stack(list(map(joint_mean, by_level(values), by_level(valid)))).mean()
+
+
+def sampled_rois(runs: dict[str, Pass]) -> dict[str, Rois]:
+    """The source's RoIs of the detection loss, and as many random proposals of the target."""
+    source, target = runs['source'], runs['target']
+    count = target.net.train_cfg.rcnn.sampler.num
+    return {'source': source.rois(Matched(source.truth)), 'target': target.rois(Random(count))}
+
+
+def require_trained_stage(net: Any, method: nn.Module, index: int | None = None) -> None:
+    """Refuse to align the backbone's stage ``index``, or the maps that the heads read, if they are frozen."""
+    if index is None:
+        if net.with_neck:
+            return
+        index = net.backbone.out_indices[-1]
+    name = type(method).__name__
+    if not 0 <= index < net.backbone.num_stages:
+        raise InputError(f'{name} aligns stage c{index + 2}, which this backbone lacks.')
+    if index < net.backbone.frozen_stages:
+        raise InputError(
+            f'{name} aligns stage c{index + 2}, which is frozen and so cannot adapt. '
+            f'Set model.backbone.frozen_stages to {index} or less.'
+        )

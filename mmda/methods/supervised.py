@@ -54,8 +54,7 @@ class Supervised(Method):
 
     def loss(self, step: Step) -> dict[str, Tensor]:
         run = step.run(self.domains[0])
-        assert run.view.truth is not None
-        return detection_losses(run, run.view.truth)
+        return detection_losses(run, run.truth)
 
 
 @MODELS.register_module()

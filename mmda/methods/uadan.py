@@ -1,6 +1,6 @@
 """UaDAN: Guan et al., "Uncertainty-Aware Unsupervised Domain Adaptation in Object Detection", 2021.
 
-Equation numbers are the paper's; docs/uadan.md lists where its released code, and this file, depart from it.
+Equation numbers are the paper's; docs/methods/uadan.md lists the departures from it.
 """
 
 import math
@@ -14,16 +14,19 @@ from torch import Tensor
 from mmda.errors import InputError
 from mmda.methods.discriminators import (
     GradientReversal,
-    domain_accuracy,
+    PerDomain,
+    accuracies,
     domain_errors,
     image_discriminator,
     instance_discriminator,
+    joint_mean,
+    mean_over_levels,
+    require_trained_stage,
+    sampled_rois,
 )
 from mmda.models.method import Method
-from mmda.models.passes import Matched, Pass, Random, Step
+from mmda.models.passes import Pass, Step
 from mmda.ops.reductions import masked_mean
-
-PerDomain = dict[str, Tensor]
 
 
 def proposal_entropy(logits: Tensor) -> Tensor:
@@ -38,20 +41,15 @@ def detection_entropy(logits: Tensor) -> Tensor:
     return -(log_q.exp() * log_q).sum(-1)
 
 
-def joint_mean(values: PerDomain, valid: PerDomain) -> Tensor:
-    """The mean over the valid entries of both domains together."""
-    return masked_mean(*(torch.cat([part.flatten() for part in parts.values()]) for parts in (values, valid)))
-
-
 @MODELS.register_module()
 class UaDAN(Method):
     """Adversarial alignment of cells and of RoIs, each weighted by how unsure the detector is about it.
 
     Args:
         xi: The gate: an RoI is aligned only while the proposal entropy under it is below this, in bits.
-        weighting: ``'code'`` for the released code's weights, ``'paper'`` for the paper's equations.
-        image_weight: Of the image-level loss.
-        instance_weight: Of the instance-level loss.
+        weighting: The released ``'code'``'s weights, the ``'paper'``'s equations, or ``'none'``.
+        image_weight: Of the image-level loss; 0 leaves it out.
+        instance_weight: Of the instance-level loss; 0 leaves it out.
         reversal: Strength of the reversed gradient that reaches the detector.
         ramp: The share of the run, 0 to 1, over which that strength rises from 0.
         image_hidden: Width of the image-level discriminator.
@@ -61,7 +59,7 @@ class UaDAN(Method):
     def __init__(
         self,
         xi: float = 0.5,
-        weighting: Literal['code', 'paper'] = 'code',
+        weighting: Literal['code', 'paper', 'none'] = 'code',
         image_weight: float = 1.0,
         instance_weight: float = 1.0,
         reversal: float = 0.1,
@@ -70,14 +68,15 @@ class UaDAN(Method):
         instance_hidden: int = 1024,
     ) -> None:
         super().__init__()
-        if weighting not in ('code', 'paper'):
-            raise InputError(f"UaDAN's weighting is {weighting!r}; it must be 'code' or 'paper'.")
+        if weighting not in ('code', 'paper', 'none'):
+            raise InputError(f"UaDAN's weighting is {weighting!r}; it must be 'code', 'paper' or 'none'.")
         self.xi, self.weighting = xi, weighting
         self.image_weight, self.instance_weight = image_weight, instance_weight
         self.image_hidden, self.instance_hidden = image_hidden, instance_hidden
         self.reverse = GradientReversal(reversal, ramp)
 
     def setup(self, net: Any) -> None:
+        require_trained_stage(net, self)
         self.image_head = image_discriminator(net.map_channels, self.image_hidden)
         self.instance_head = instance_discriminator(net.vector_channels, self.instance_hidden)
 
@@ -88,24 +87,23 @@ class UaDAN(Method):
         """Eq. 10, without the detection loss, which is a method of its own."""
         runs = {domain: step.run(domain) for domain in self.domains}
         entropy = {d: proposal_entropy(run.rpn().logits) for d, run in runs.items()}
-        return self._image_level(runs, entropy) | self._instance_level(runs, entropy)
+        image = self._image_level(runs, entropy) if self.image_weight else {}
+        return image | (self._instance_level(runs, entropy) if self.instance_weight else {})
 
     def _image_level(self, runs: dict[str, Pass], entropy: PerDomain) -> dict[str, Tensor]:
         """Eq. 3, as a mean over the cells of each level, then over the levels."""
         valid = {d: run.on_image() for d, run in runs.items()}
         peak = torch.maximum(*((entropy[d] * valid[d]).amax() for d in runs))
-        weights = {d: (entropy[d] + peak) / 2 for d in runs} if self.weighting == 'code' else entropy
+        weights = entropy
+        if self.weighting == 'code':
+            weights = {d: (entropy[d] + peak) / 2 for d in runs}
+        elif self.weighting == 'none':
+            weights = {d: torch.ones_like(entropy[d]) for d in runs}
         logits = {d: self.image_head(self.reverse(run.pyramid().cells)) for d, run in runs.items()}
-        errors = {d: weights[d] * domain_errors(logits[d], d) for d in runs}
-
-        def by_level(values: PerDomain) -> list[PerDomain]:
-            levels = zip(*(values[d].split(run.pyramid().counts, 1) for d, run in runs.items()), strict=True)
-            return [dict(zip(runs, level, strict=True)) for level in levels]
-
-        loss = torch.stack(list(map(joint_mean, by_level(errors), by_level(valid)))).mean()
+        loss = mean_over_levels({d: weights[d] * domain_errors(logits[d], d) for d in runs}, runs)
         return {
             'loss_img': self.image_weight * loss,
-            **{f'img_acc_{d}': domain_accuracy(logits[d], valid[d], d) for d in runs},
+            **accuracies('img', logits, valid),
             'img_weight': joint_mean(weights, valid),
             'entropy_max': peak,
             'feature_std': runs['target'].maps()[-1].detach().float().std(),
@@ -113,12 +111,7 @@ class UaDAN(Method):
 
     def _instance_level(self, runs: dict[str, Pass], entropy: PerDomain) -> dict[str, Tensor]:
         """Eq. 6, on the source's RoIs of the detection loss and as many random target proposals."""
-        source, target = runs['source'], runs['target']
-        assert source.view.truth is not None
-        rois = {
-            'source': source.rois(Matched(source.view.truth)),
-            'target': target.rois(Random(target.net.train_cfg.rcnn.sampler.num)),
-        }
+        rois = sampled_rois(runs)
         valid = {d: rois[d].boxes.valid for d in runs}
         weights = {d: detection_entropy(rois[d].logits.detach()) for d in runs}
         if self.weighting == 'code':
@@ -126,6 +119,8 @@ class UaDAN(Method):
                 max=1
             )
             weights['source'] = masked_mean(weights['target'], valid['target']).expand_as(valid['source'])
+        elif self.weighting == 'none':
+            weights = {d: torch.ones_like(weights[d]) for d in runs}
         gate = {
             d: (run.box_means(entropy[d], rois[d].boxes) < self.xi).float() for d, run in runs.items()
         }  # Eq. 8
@@ -133,7 +128,7 @@ class UaDAN(Method):
         loss = joint_mean({d: gate[d] * weights[d] * domain_errors(logits[d], d) for d in runs}, valid)
         return {
             'loss_ins': self.instance_weight * loss,
-            **{f'ins_acc_{d}': domain_accuracy(logits[d], valid[d], d) for d in runs},
+            **accuracies('ins', logits, valid),
             'ins_weight': joint_mean(weights, valid),
             'gate_open': joint_mean(gate, valid),
         }

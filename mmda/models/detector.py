@@ -62,6 +62,11 @@ class DAFasterRCNN(FasterRCNN):
             for name, cfg in (methods or {}).items():
                 if cfg is not None:
                     self._add_method(name, MODELS.build(cfg))
+        self.predicting_methods = {
+            name: ConfigDict(cfg).to_dict()
+            for name, cfg in (methods or {}).items()
+            if cfg and self.methods[name].predicts
+        }
         self.to(memory_format=torch.channels_last)
 
     def _add_method(self, name: str, method: Method) -> None:
@@ -88,6 +93,19 @@ class DAFasterRCNN(FasterRCNN):
     def vector_channels(self) -> int:
         """The width of an RoI's vector, the classifier's input."""
         return self.roi_head.bbox_head.fc_cls.in_features
+
+    @property
+    def class_count(self) -> int:
+        """The number of classes, without background."""
+        return self.roi_head.bbox_head.num_classes
+
+    def stage_channels(self, index: int) -> int:
+        """The width of the backbone's stage ``index``, where 0 is c2."""
+        return self.backbone.base_channels * 2**index * self.backbone.block.expansion
+
+    def keeps(self, key: str) -> bool:
+        """Whether prediction needs the tensor of that name."""
+        return not key.startswith('methods.') or key.split('.')[1] in self.predicting_methods
 
     def normalise(self, view: View) -> Tensor:
         """The backbone's input [B, 3, H, W], channels-last, with the padding at zero as in MMDetection."""

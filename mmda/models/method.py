@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from mmdet.registry import MODELS
 from torch import Tensor, nn
 
-from mmda.models.passes import Step
+from mmda.models.passes import Pass, Step
+from mmda.models.roi_head import Rois
 from mmda.structures import Phase, Views
 
 
@@ -16,6 +18,7 @@ class Method(nn.Module):
 
     domains: tuple[str, ...] = ('source', 'target')  # the loader decodes only those that some method reads
     reads_target_labels = False  # true for the oracle alone
+    predicts = False  # whether prediction needs the method, which is then saved with the model
     start = 0  # the first iteration at which the method is active
 
     def setup(self, net: Any) -> None:
@@ -37,9 +40,22 @@ class Method(nn.Module):
         """
         raise NotImplementedError
 
+    def adjust(self, run: Pass, rois: Rois) -> Rois:
+        """Change the box head's output, in training and in prediction. Set ``predicts`` with it."""
+        return rois
+
     def update(self, net: Any, done: int, total: int) -> None:
         """Called after each iteration, with ``done`` of ``total`` finished. Not captured."""
 
     def deploy(self, net: Any) -> Any:
         """The network to score and save."""
         return net
+
+
+def registered_methods() -> dict[str, type[Method]]:
+    """Every method that has been imported, by its ``type``."""
+    return {
+        name: cls
+        for name, cls in MODELS.module_dict.items()
+        if isinstance(cls, type) and issubclass(cls, Method)
+    }

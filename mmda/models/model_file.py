@@ -8,9 +8,10 @@ from mmengine import DefaultScope
 from mmda.errors import InputError
 from mmda.files import PathLike
 from mmda.models.detector import DAFasterRCNN
+from mmda.models.method import registered_methods
 from mmda.weights import load_strictly, read_weights, write_weights
 
-# Registries also hold classes that read files or run code, so a model file may name only these.
+# Registries also hold classes that read files or run code, so a model file may name only these, and methods.
 _TYPES = {
     *('DetDataPreprocessor', 'ResNet', 'ResNeXt', 'ResLayer', 'BN', 'SyncBN', 'GN', 'ReLU', 'FPN'),
     *('ChannelMapper', 'RPNHead', 'AnchorGenerator', 'DeltaXYWHBBoxCoder', 'StandardRoIHead'),
@@ -20,7 +21,7 @@ _TYPES = {
 
 
 class SavedModel(NamedTuple):
-    """A detector in eval mode, without methods."""
+    """A detector in eval mode, with only those methods that it predicts with."""
 
     detector: DAFasterRCNN
     classes: tuple[str, ...]
@@ -33,7 +34,7 @@ def _portable(cfg: Any) -> Any:
         return [_portable(item) for item in cfg]
     if not isinstance(cfg, dict):
         return cfg
-    if 'type' in cfg and cfg['type'] not in _TYPES:
+    if 'type' in cfg and cfg['type'] not in (*_TYPES, *registered_methods()):
         raise InputError(f'A model file cannot hold a module of type {cfg["type"]!r}.')
     return {
         key: _portable(value) for key, value in cfg.items() if key not in ('init_cfg', 'train_cfg', '_scope_')
@@ -42,15 +43,27 @@ def _portable(cfg: Any) -> Any:
 
 def describe(detector: DAFasterRCNN, classes: Sequence[str], scale: Sequence[int]) -> dict[str, Any]:
     """The metadata of a model file or checkpoint, as plain JSON values."""
-    return {'classes': list(classes), 'scale': list(scale), 'detector': _portable(detector.stock_config)}
+    cfg = _portable(detector.stock_config | {'methods': detector.predicting_methods})
+    return {'classes': list(classes), 'scale': list(scale), 'detector': cfg}
 
 
 def save_model(path: PathLike, detector: DAFasterRCNN, description: dict[str, Any]) -> None:
-    """Write the network that ``detector`` deploys, under stock parameter names."""
+    """Write what prediction needs of the network that ``detector`` deploys, under stock parameter names."""
     state = detector.deploy().state_dict()
-    write_weights(
-        path, {key: value for key, value in state.items() if not key.startswith('methods.')}, description
+    write_weights(path, {key: value for key, value in state.items() if detector.keeps(key)}, description)
+
+
+def load_for_prediction(detector: DAFasterRCNN, content: dict[str, Any], origin: PathLike) -> None:
+    """Fill what prediction needs from the ``content`` of a model file or checkpoint, or raise."""
+    for name in (
+        content['meta'].get('detector', {}).get('methods', {}).keys() - detector.predicting_methods.keys()
+    ):
+        raise InputError(f'{origin} predicts with the method {name}. Use the config that trained it.')
+    state = {key: value for key, value in content['state_dict'].items() if detector.keeps(key)}
+    unneeded = tuple(
+        f'methods.{name}.' for name in detector.methods if name not in detector.predicting_methods
     )
+    load_strictly(detector, state, origin, optional=unneeded)
 
 
 def load_model(path: PathLike) -> SavedModel:
@@ -63,6 +76,6 @@ def load_model(path: PathLike) -> SavedModel:
         )
     with DefaultScope.overwrite_default_scope('mmdet'):
         detector = DAFasterRCNN(train_cfg=None, **_portable(meta['detector']))
-    load_strictly(detector, content['state_dict'], path)
+    load_for_prediction(detector, content, path)
     detector.eval()
     return SavedModel(detector, tuple(meta['classes']), tuple(meta['scale']))

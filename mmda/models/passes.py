@@ -1,5 +1,6 @@
 """One network on one view, computed on demand. This is what a method sees of the detector."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
@@ -31,6 +32,13 @@ class Matched:
 @dataclass(frozen=True)
 class Random:
     """``count`` proposals per image, drawn uniformly."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class Top:
+    """The ``count`` proposals per image with the highest objectness."""
 
     count: int
 
@@ -83,9 +91,24 @@ class Pass:
         return (torch.cat(self.pyramid().corners()) < far[:, None]).all(-1)
 
     @_once
+    def on_stage(self, index: int) -> Tensor:
+        """[B, H, W]: the cells of ``stages()[index]`` that are not padding."""
+        stride = 4 * math.prod(self.net.backbone.strides[: index + 1])
+        stage = self.stages()[index]
+        (corners,) = Pyramid.of([stage], [stride]).corners()
+        return (corners < self.view.sizes.flip(-1)[:, None]).all(-1).view(-1, *stage.shape[2:])
+
+    @_once
+    def rpn_hidden(self) -> list[Tensor]:
+        """Per level, the RPN's hidden map [B, C, H, W], without gradient."""
+        maps = self.maps()
+        with torch.no_grad():
+            return [self.net.rpn_head.rpn_conv(level).relu_() for level in maps]
+
+    @_once
     def rpn(self) -> Rpn:
         """The RPN's outputs on every cell, without gradient."""
-        return run_rpn(self.net.rpn_head, self.maps(), self.pyramid(), self.net.base_anchors)
+        return run_rpn(self.net.rpn_head, self.rpn_hidden(), self.pyramid(), self.net.base_anchors)
 
     @_once
     def proposals(self) -> Boxes:
@@ -103,7 +126,7 @@ class Pass:
         )
 
     @_once
-    def rois(self, pick: Matched | Random | Given) -> Rois:
+    def rois(self, pick: Matched | Random | Top | Given) -> Rois:
         """The box head on the picked boxes."""
         targets = None
         match pick:
@@ -113,9 +136,14 @@ class Pass:
                 proposals = self.proposals()
                 index, _ = sample(torch.zeros_like(proposals.valid), proposals.valid, count, 0)
                 boxes = Boxes(*(take(field, index) for field in proposals))
+            case Top(count):
+                boxes = Boxes(*(field[:, :count] for field in self.proposals()))
             case Given(given):
                 boxes = given
-        return run_head(self.net.roi_head, self.pyramid(), boxes, targets, self._fold)
+        rois = run_head(self.net.roi_head, self.pyramid(), boxes, targets, self._fold)
+        for method in self.net.methods.values():
+            rois = method.adjust(self, rois)
+        return rois
 
     @_once
     def detections(self) -> Boxes:
@@ -124,11 +152,27 @@ class Pass:
             self.net.roi_head, self.rois(Given(self.proposals())), self.view.sizes, self.net.test_cfg.rcnn
         )
 
+    @_once
+    def once(self, function: Callable[['Pass'], Any]) -> Any:
+        """``function(self)``, for a method's own results that several of its parts need."""
+        return function(self)
+
+    def pooled(self, boxes: Boxes, size: int) -> Tensor:
+        """The maps pooled to ``size`` x ``size`` bins in each box, flattened to [B, R, size * size * C]."""
+        bins = roi_align(self.pyramid(), boxes.xyxy, roi_levels(self.net.roi_head, boxes.xyxy), size)
+        return bins.permute(0, 2, 3, 1).reshape(*boxes.valid.shape, -1)
+
     def box_means(self, values: Tensor, boxes: Boxes) -> Tensor:
         """The mean [B, R] of per-cell ``values`` [B, N] inside each box, on the box's own level."""
         pyramid = self.pyramid()._replace(cells=values[..., None])
         level = roi_levels(self.net.roi_head, boxes.xyxy)
         return roi_align(pyramid, boxes.xyxy, level, size=1).view_as(boxes.valid)
+
+    @property
+    def truth(self) -> Boxes:
+        """The view's true boxes. A target view has none, unless a method is an oracle."""
+        assert self.view.truth is not None, 'the target has no labels'
+        return self.view.truth
 
     def _match(self, truth: Boxes) -> tuple[Boxes, Targets]:
         cfg, box_head = self.net.train_cfg.rcnn, self.net.roi_head.bbox_head

@@ -35,11 +35,11 @@ class Anchors(NamedTuple):
 
 
 @torch.no_grad()
-def run_rpn(head: Any, maps: Sequence[Tensor], pyramid: Pyramid, base_anchors: Tensor) -> Rpn:
-    """The dense pass over ``maps``, the levels of ``pyramid``. ``base_anchors`` is [L, A, 4]."""
+def run_rpn(head: Any, hidden: Sequence[Tensor], pyramid: Pyramid, base_anchors: Tensor) -> Rpn:
+    """The dense pass over the ``hidden`` map of each level of ``pyramid``. ``base_anchors`` is [L, A, 4]."""
     weight = torch.cat([head.rpn_cls.weight, head.rpn_reg.weight])
     bias = torch.cat([head.rpn_cls.bias, head.rpn_reg.bias])
-    outputs = [F.conv2d(head.rpn_conv(level).relu_(), weight, bias) for level in maps]
+    outputs = [F.conv2d(level, weight, bias) for level in hidden]
     cells = Pyramid.of(outputs, pyramid.strides).cells
     count = base_anchors.shape[1]
     anchors = [

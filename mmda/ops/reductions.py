@@ -4,6 +4,6 @@ import torch
 from torch import Tensor
 
 
-def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean of ``values`` where ``mask`` (same shape, bool) holds, or 0 if it holds nowhere."""
-    return torch.where(mask, values, 0.0).sum() / mask.sum().clamp(min=1)
+def masked_mean(values: Tensor, mask: Tensor, dim: int | tuple[int, ...] | None = None) -> Tensor:
+    """The mean where ``mask`` holds, or 0 if nowhere. It may broadcast only outside ``dim``."""
+    return torch.where(mask, values, 0.0).sum(dim) / mask.sum(dim).clamp(min=1)

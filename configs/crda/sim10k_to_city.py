@@ -1,0 +1,3 @@
+_base_ = '../_base_/sim10k_to_city.py'
+
+model = dict(backbone=dict(frozen_stages=0), methods=dict(crda=dict(type='CRDA', weight=0.1)))

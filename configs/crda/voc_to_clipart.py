@@ -1,0 +1,3 @@
+_base_ = '../_base_/voc_to_clipart.py'
+
+model = dict(methods=dict(crda=dict(type='CRDA', local=False)))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/city_to_foggy.py'
+
+model = dict(methods=dict(da_faster=dict(type='DAFaster')))
