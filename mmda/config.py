@@ -68,6 +68,8 @@ def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> Run
         raise InputError(f'{path} is not a readable config: {type(error).__name__}: {error}') from None
     if 'data' not in cfg or 'model' not in cfg:
         raise InputError(f'{path} is not an mmda config: it needs a `data` and a `model` section.')
+    if 'plugins' in cfg:
+        cfg.plugins = [os.path.abspath(file.parent / plugin) for plugin in cfg.plugins]
     for key, value in (options or {}).items():
         override(cfg, key, value)
     return cfg
@@ -138,9 +140,12 @@ def override(cfg: Config, key: str, value: Any) -> None:
 
 
 def set_length(cfg: Config, iterations: int) -> None:
-    """Make the run ``iterations`` long, and move its warm-up and rate drops in proportion."""
+    """Make the run ``iterations`` long, moving warm-up, rate drops and late starts in proportion."""
     ratio = iterations / cfg.train_cfg.max_iters
     cfg.train_cfg.max_iters = iterations
+    for method in cfg.model.methods.values():
+        if method and 'start' in method:
+            method.start = round(method.start * ratio)
     for scheduler in cfg.param_scheduler:
         if 'end' in scheduler:
             scheduler.end = max(2, round(scheduler.end * ratio))

@@ -35,6 +35,12 @@ def draw_boxes(
     return picture
 
 
+def name_once(labels: np.ndarray, classes: Sequence[str]) -> list[str]:
+    """Texts for :func:`draw_boxes` that name one box per class, so that crowds stay visible."""
+    named = set(np.unique(labels, return_index=True)[1])
+    return [classes[label] if position in named else '' for position, label in enumerate(labels)]
+
+
 def sheet(rows: Sequence[tuple[str, Sequence[Image.Image]]]) -> Image.Image:
     """Rows of pictures, each under its caption."""
     heights = [_CAPTION + max(picture.height for picture in pictures) + 4 for _, pictures in rows]

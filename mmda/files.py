@@ -81,6 +81,12 @@ def written_whole(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_text(path: PathLike, text: str) -> None:
+    """Write ``text`` whole, as UTF-8."""
+    with written_whole(path) as temporary:
+        temporary.write_bytes(text.encode())
+
+
 def write_json(path: PathLike, value: Any, indent: int = 2) -> None:
     """Write ``value`` as UTF-8 JSON; ``indent=-1`` gives one line."""
     with written_whole(path) as temporary:
@@ -119,6 +125,6 @@ def cached_map(function: Callable[[str], Any], paths: Sequence[str], key: str, l
                 known[path] = [stamps[path] if result is not None else 'failed', result]
         finally:  # also after Ctrl-C, so that finished work is kept
             pool.shutdown(cancel_futures=True)
-            with suppress(OSError), written_whole(store) as temporary:
-                temporary.write_text(json.dumps(known))
+            with suppress(OSError):
+                write_text(store, json.dumps(known))
     return [known[path][1] for path in paths]

@@ -42,6 +42,19 @@ def precision_name(precision: Precision, device: torch.device) -> str:
     return str(compute_dtype(precision, device)).removeprefix('torch.')
 
 
+def peak_memory() -> float:
+    """The most megabytes that this process has held: on its GPU, or else on the host."""
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated() / 1e6
+    import resource
+
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        * (1 if platform.system() == 'Darwin' else 1024)
+        / 1e6
+    )
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing large freed blocks back to the system, for the rest of the process.
 

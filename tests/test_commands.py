@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -169,19 +170,21 @@ def test_the_benchmarks_stock_step_computes_our_losses(form):
 
 
 def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
-    time_step = steps.time_step
-    small = TINY | {'train_dataloader.batch_size': 1}
-    monkeypatch.setattr(steps, 'time_step', lambda *arguments: time_step(*arguments, small))
+    small = TINY | {'train_dataloader.batch_size': 1, 'data.scale': (192, 96)}
+    for name in ('time_step', 'time_methods'):
+        monkeypatch.setattr(steps, name, partial(getattr(steps, name), options=small))
     monkeypatch.setattr(data, '_in_new_process', lambda function, *arguments: function(*arguments))
     cases = {
         'step': ('steps', 'time_step', 'uadan/preset_cpu'),
         'load': ('data', 'time_load', 20),
         'score': ('data', 'time_score', 20, True),
+        'methods': ('steps', 'time_methods', 'cpu'),
     }
     monkeypatch.setattr(benchmark, 'CASES', cases)
     assert benchmark.main(['--json', 'rows.json', '--repeats', '1']) == 0
-    step, load, score = json.loads(Path('rows.json').read_text())['rows']
+    step, load, score, *methods = json.loads(Path('rows.json').read_text())['rows']
     assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys()
     assert load['mmda_result'] == load['stock_default_result'] == 20
     assert score['mmda_result'] == pytest.approx(score['stock_default_result'], abs=0.06)
+    assert [row['method'] for row in methods] == ['cfa', 'crda', 'da_faster', 'gpa', 'swda', 'uadan']
     assert 'stock tuned' in capsys.readouterr().out

@@ -10,7 +10,7 @@ from pathlib import Path
 import mmdet
 import pytest
 import torch
-from detectors import METHODS, build, make_views, with_method
+from detectors import METHODS, build, lively, make_views, with_method
 from mmengine.optim import build_optim_wrapper
 from samples import put
 from tiny import FLAGS, adapt, same_weights
@@ -39,16 +39,41 @@ def scrambled_target(pair):
 
 @pytest.mark.parametrize('name', METHODS)
 def test_target_labels_reach_only_the_oracle(name, pair):
-    adapt(pair, 'real', with_method(name), method='source_only', target=pair / 'target.json')
-    adapt(pair, 'scrambled', with_method(name), method='source_only', target=scrambled_target(pair))
+    adapt(pair, 'real', lively(name), method='source_only', target=pair / 'target.json')
+    adapt(pair, 'scrambled', lively(name), method='source_only', target=scrambled_target(pair))
     assert same_weights('real', 'scrambled') == (name != 'Oracle')
     if name != 'Oracle':
-        adapt(pair, 'absent', with_method(name), method='source_only', target=pair / 'target')
+        adapt(pair, 'absent', lively(name), method='source_only', target=pair / 'target')
         assert same_weights('real', 'absent')
+
+
+@pytest.mark.parametrize('name', METHODS)
+def test_a_saved_model_predicts_what_was_scored(name, pair):
+    options = lively(name) | {'model.test_cfg.rcnn.score_thr': 0.0}
+    run = adapt(
+        pair, 'run', options, method='source_only', target=pair / 'target.json', val=pair / 'val.json'
+    )
+    scored, predicted = (
+        json.loads(file.read_text())['annotations']
+        for file in (Path('run/predictions.json'), mmda.predict(run.model, pair / 'val', 'out'))
+    )
+    assert scored == predicted != []
+    extra = [key for key in read_weights(run.model)['state_dict'] if key.startswith('methods.')]
+    assert bool(extra) == (name in ('SWDA', 'CRDA'))  # any other model is a plain Faster R-CNN
+    assert mmda.test(run.config, run.model, 'test')['AP50'] == run.metrics['AP50']
+    if extra:
+        with pytest.raises(InputError, match='predicts with the method'):
+            mmda.test(run.config, run.model, 'test', cfg_options={'model.methods.tested': None})
 
 
 def test_validation_never_steers_training_but_the_seed_and_the_method_do(pair):
     adapt(pair, 'plain')
+    for folder, val in (
+        ('long', None),
+        ('long-scored', pair / 'val.json'),
+    ):  # long enough to log a validation loss
+        adapt(pair, folder, method='swda', val=val, iters=52)
+    assert same_weights('long', 'long-scored')
     adapt(
         pair,
         'scored',
@@ -88,6 +113,23 @@ def test_adapt_then_the_scripts_then_predict_and_score_all_agree(pair, cli):
         assert len(list(Path(f'{number}/images').glob('*.jpg'))) == 4
     for file in ('0/predictions.json', '1/predictions.json', 'run/predictions.json'):
         assert mmda.score(file, pair / 'val.json')['per_class'] == pytest.approx(metrics['per_class'])
+
+
+def test_prototypes_start_late_and_survive_a_resume(pair, monkeypatch):
+    options = {'default_hooks.checkpoint.interval': 2, 'model.methods.psa.threshold': 0.0}
+    adapt(pair, 'unbroken', options, method='cfa', iters=10)
+    seen = [
+        read_weights(file)['state_dict']['methods.psa.seen'].any() for file in list_checkpoints('unbroken')
+    ]
+    assert seen == [True, True]
+    for iteration in (7, 9):
+        break_at(monkeypatch, iteration)
+        with pytest.raises(KeyboardInterrupt):
+            adapt(pair, 'broken', options, method='cfa', iters=10, resume=True)
+        newest = read_weights(list_checkpoints('broken')[0])
+        assert newest['state_dict']['methods.psa.seen'].any() == (iteration == 9)
+    adapt(pair, 'broken', options, method='cfa', iters=10, resume=True)
+    assert same_weights('unbroken', 'broken')
 
 
 def break_at(monkeypatch, iteration):

@@ -4,19 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mmda.apis.analysing import analyze
     from mmda.apis.checking import check
+    from mmda.apis.comparing import compare
     from mmda.apis.demonstration import demo
     from mmda.apis.diagnosis import doctor
     from mmda.apis.labels import convert, score
     from mmda.apis.prediction import predict
     from mmda.apis.training import adapt, test, train
 
-__all__ = ['adapt', 'check', 'convert', 'demo', 'doctor', 'predict', 'score', 'test', 'train']
+__all__ = [
+    'adapt',
+    'analyze',
+    'check',
+    'compare',
+    'convert',
+    'demo',
+    'doctor',
+    'predict',
+    'score',
+    'test',
+    'train',
+]
 
 _MODULES = {
     **dict.fromkeys(('adapt', 'test', 'train'), 'training'),
     **dict.fromkeys(('convert', 'score'), 'labels'),
+    'analyze': 'analysing',
     'check': 'checking',
+    'compare': 'comparing',
     'demo': 'demonstration',
     'doctor': 'diagnosis',
     'predict': 'prediction',

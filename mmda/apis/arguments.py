@@ -27,22 +27,26 @@ def data_sets(
     return [{'path': _absolute(path), **options} for path in listed]
 
 
-def later_data_sets(
-    paths: Paths | None,
-    own_root: PathLike | None,
-    shared_root: PathLike | None,
+def data_section(
+    source: Paths,
+    target: Paths | None,
+    val: Paths | None,
+    class_map: Renames = None,
     split: PathLike | None = None,
-) -> list[dict[str, Any]]:
-    """The same for the target or validation data, which share the source's image root if they are JSON files.
-
-    A folder has images of its own, and the source's must not take their place.
-    """
-    return [
-        spec
-        for entry in data_sets(paths)
-        for spec in data_sets(
-            entry['path'],
-            own_root or (shared_root if entry['path'].lower().endswith('.json') else None),
-            split,
-        )
-    ]
+    val_split: PathLike | None = None,
+    image_root: PathLike | None = None,
+    target_image_root: PathLike | None = None,
+    val_image_root: PathLike | None = None,
+) -> dict[str, Any]:
+    """The data arguments of :func:`mmda.adapt`, as the fields of ``Data``."""
+    targets, vals = data_sets(target, target_image_root), data_sets(val, val_image_root, val_split)
+    for spec in (*targets, *vals):
+        # A folder has images of its own, and the source's must not take their place.
+        if image_root and spec['path'].lower().endswith('.json'):
+            spec.setdefault('image_root', _absolute(image_root))
+    return {
+        'source': data_sets(source, image_root, split),
+        'target': targets,
+        'val': vals,
+        'class_map': dict(class_map or {}),
+    }

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from mmda.apis.arguments import Paths, Renames, data_sets, later_data_sets
-from mmda.drawing import draw_boxes, save_jpeg, sheet
+from mmda.apis.arguments import Paths, Renames, data_section
+from mmda.drawing import draw_boxes, name_once, save_jpeg, sheet
 from mmda.files import PathLike
 from mmda.images import open_image
 from mmda.readers.domains import Data, Domains, load_domains
@@ -25,10 +25,7 @@ class Checked(NamedTuple):
 
 def _picture(images: ImageSet, number: int) -> Image.Image:
     boxes = images.keep_boxes((images.owners == number) & (images.kinds == Kind.PLAIN))
-    named = set(
-        np.unique(boxes.labels, return_index=True)[1]
-    )  # one name per class, so that crowds stay visible
-    texts = [images.classes[label] if i in named else '' for i, label in enumerate(boxes.labels)]
+    texts = name_once(boxes.labels, images.classes)
     return draw_boxes(open_image(images.paths[number]).pixels, boxes.xyxy, boxes.labels, texts, _SIDE)
 
 
@@ -49,12 +46,8 @@ def check(
 
     Unusable images are listed instead of raised; ``domains.require_usable()`` raises as training would.
     """
-    data = Data(
-        source=data_sets(source, image_root, split),
-        target=later_data_sets(target, target_image_root, image_root),
-        val=later_data_sets(val, val_image_root, image_root, val_split),
-        class_map=dict(class_map or {}),
-    )
+    roots = image_root, target_image_root, val_image_root
+    data = Data(**data_section(source, target, val, class_map, split, val_split, *roots))
     domains = load_domains(data, labelled={'source', 'val'}, unlabelled={'target'} if target else ())
     rows = []
     for domain, images in domains.sets.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+import mmda.register  # noqa: F401
 from mmda.apis.arguments import Paths, data_sets
 from mmda.datasets.loaders import to_sample
 from mmda.drawing import draw_boxes, save_jpeg

@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 import mmda.register  # noqa: F401
-from mmda.apis.arguments import Paths, Renames, data_sets, later_data_sets
-from mmda.config import RunConfig, load_config, override, set_length, shipped_configs
-from mmda.errors import InputError, did_you_mean
+from mmda.apis.arguments import Paths, Renames, data_section
+from mmda.apis.recipes import method_config, preset_name
+from mmda.config import RunConfig, load_config, override
 from mmda.files import PathLike
 from mmda.readers.formats import read_unlabelled
 from mmda.readers.spec import parse_specs
@@ -101,24 +99,13 @@ def test(
     return AdaptRunner.for_testing(cfg, os.fspath(checkpoint)).test()
 
 
-def _preset_file(method: str, preset: str | None) -> Path:
-    preset = preset or ('c4' if torch.cuda.is_available() else 'cpu')
-    files = list(shipped_configs().glob('[!_]*/preset_*.py'))
-    if method not in (methods := {file.parent.name for file in files}):
-        raise InputError(f'There is no method {method!r}. {did_you_mean(method, methods)}')
-    presets = {file.stem.removeprefix('preset_'): file for file in files if file.parent.name == method}
-    if preset not in presets:
-        raise InputError(f'There is no preset {preset!r}. {did_you_mean(preset, presets)}')
-    return presets[preset]
-
-
 def adapt(
     source: Paths,
     target: Paths,
     out: PathLike,
     *,
     val: Paths | None = None,
-    method: str = 'uadan',
+    method: PathLike = 'uadan',
     preset: str | None = None,
     iters: int | None = None,
     seed: int = 0,
@@ -140,7 +127,7 @@ def adapt(
         target: Folders of images, or data sets, whose labels only the method ``oracle`` reads.
         out: The run's folder.
         val: Labelled target data, to score the final model.
-        method: A folder of ``configs/``: ``uadan``, ``source_only`` or ``oracle``.
+        method: A folder of ``configs/``, a Python file that defines a method, or a config with methods.
         preset: ``cpu``, ``c4`` or ``fpn``; by default ``c4`` with a GPU and ``cpu`` without.
         iters: The length of the run. Warm-up and rate drops move in proportion.
         seed: Fixes the result on a CPU.
@@ -155,21 +142,12 @@ def adapt(
         resume: Continue the run in ``out``, if there is one.
         cfg_options: Further settings by dotted key.
     """
-    cfg = load_config(_preset_file(method, preset))
-    cfg.data.update(
-        source=data_sets(source, image_root, split),
-        target=later_data_sets(target, target_image_root, image_root),
-        val=later_data_sets(val, val_image_root, image_root, val_split),
-        class_map=dict(class_map or {}),
-        metric=metric,
+    data = data_section(
+        source, target, val, class_map, split, val_split, image_root, target_image_root, val_image_root
     )
+    cfg = method_config(method, preset_name(preset), iters, pretrained)
+    cfg.data.update(data, metric=metric)
     cfg.work_dir, cfg.resume, cfg.randomness.seed = os.fspath(out), resume, seed
-    if iters is not None:
-        set_length(cfg, iters)
-    if pretrained:
-        cfg.model.backbone.init_cfg.checkpoint = (
-            os.path.abspath(pretrained) if os.path.exists(pretrained) else str(pretrained)
-        )
     for key, value in (cfg_options or {}).items():
         override(cfg, key, value)
     for spec in parse_specs(cfg.data.target, cfg.data.get('root', ''), 'train'):

@@ -1,1 +1,1 @@
-"""mmda beside stock MMDetection, both in one run. A case returns a row of times in ms and memory in MB."""
+"""mmda beside stock MMDetection, both in one run. A case returns rows of times in ms and memory in MB."""

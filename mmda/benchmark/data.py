@@ -155,17 +155,19 @@ def _side(name: str, repeats: int, function: Callable[..., Any], *arguments: Any
     return {f'{name}_{key}': value for key, value in row.items()}
 
 
-def time_load(images: int, folder: Path, repeats: int) -> dict[str, Any]:
+def time_load(images: int, folder: Path, repeats: int) -> list[dict[str, Any]]:
     """A COCO file with 10 boxes per image. Ours also checks every image: the first time by decoding it."""
     _write_labelled(folder, images)
     first = {'mmda_warm_up_ms': _in_new_process(_our_load, folder)[0]}
-    return first | _side('mmda', repeats, _our_load, folder) | _side('stock_default', 1, _stock_load, folder)
+    return [
+        first | _side('mmda', repeats, _our_load, folder) | _side('stock_default', 1, _stock_load, folder)
+    ]
 
 
-def time_score(images: int, with_stock: bool, folder: Path, repeats: int) -> dict[str, Any]:
+def time_score(images: int, with_stock: bool, folder: Path, repeats: int) -> list[dict[str, Any]]:
     """COCO AP with 100 detections and 15 objects per image. The results are each side's AP50."""
     stock = _side('stock_default', 1, _stock_score, images, folder) if with_stock else {}
-    return _side('mmda', repeats, _our_score, images) | stock
+    return [_side('mmda', repeats, _our_score, images) | stock]
 
 
 def _run_loader(folder: Path) -> dict[str, Any]:
@@ -189,7 +191,7 @@ def _run_loader(folder: Path) -> dict[str, Any]:
     }
 
 
-def loader_memory(images: int, folder: Path, repeats: int) -> dict[str, Any]:
+def loader_memory(images: int, folder: Path, repeats: int) -> list[dict[str, Any]]:
     """One pass over the data with two workers: the memory of all processes, and its growth after a tenth."""
     _write_labelled(folder, images)
-    return _in_new_process(_run_loader, folder)
+    return [_in_new_process(_run_loader, folder)]

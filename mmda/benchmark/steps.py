@@ -1,4 +1,4 @@
-"""Times a whole UaDAN training step, with its optimiser, hooks and logging."""
+"""Times a whole training step, with its optimiser, hooks and logging."""
 
 import statistics
 import time
@@ -10,16 +10,20 @@ from typing import Any
 import torch
 
 import mmda.register  # noqa: F401
+from mmda.apis.recipes import shipped_methods
 from mmda.benchmark.stock import StockStep, stock_batch
 from mmda.config import load_config
 from mmda.datasets.synthetic import write_pair
 from mmda.hardware import default_device, device_name, precision_name
 from mmda.progress import bar
 from mmda.runner import AdaptRunner
+from mmda.structures import Batch
+
+Options = dict[str, Any] | None
 
 
-def _started(config: str, folder: Path, options: dict[str, Any]) -> Any:
-    """The runner of ``tools/train.py``, brought to just before its first iteration."""
+def _started(config: str, folder: Path, options: Options) -> tuple[Any, Batch]:
+    """The runner of ``tools/train.py``, brought to just before its first iteration, and a batch."""
     write_pair(folder, (1, 1, 0), size=(608, 1216))
     data = {
         'data.root': str(folder),
@@ -27,14 +31,24 @@ def _started(config: str, folder: Path, options: dict[str, Any]) -> Any:
         'data.target': 'target',
         'data.scale': (1216, 608),
     }
-    runner = AdaptRunner.from_cfg(load_config(config, {**data, 'work_dir': str(folder / 'run'), **options}))
+    runner = AdaptRunner.from_cfg(
+        load_config(
+            config,
+            {
+                **data,
+                'work_dir': str(folder / 'run'),
+                'default_hooks.checkpoint.minutes': float('inf'),
+                **(options or {}),
+            },
+        )
+    )
     loop: Any = runner.train_loop
     runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     runner.param_schedulers = runner.build_param_scheduler(runner.param_schedulers)
     runner.call_hook('before_run')
     runner._init_model_weights()
     loop.start()
-    return runner
+    return runner, next(iter(runner.train_dataloader))
 
 
 def _milliseconds(step: Callable[[], Any], count: int) -> float:
@@ -46,31 +60,48 @@ def _milliseconds(step: Callable[[], Any], count: int) -> float:
     return 1000 * (time.perf_counter() - start) / count
 
 
-def time_step(
-    config: str, folder: Path, repeats: int, options: dict[str, Any] | None = None
-) -> dict[str, Any]:
-    """Our step and the two stock ones in turn, on the same weights, 608x1216 images and RoI counts."""
-    runner = _started(config, folder, {'default_hooks.checkpoint.minutes': float('inf'), **(options or {})})
-    device, batch = default_device(), next(iter(runner.train_dataloader))
-    precision = precision_name(runner.model.precision, device)
-    sides = {'mmda': partial(runner.train_loop.run_iter, batch)}
-    for name, tuned in (('stock_default', False), ('stock_tuned', True)):
-        stock = StockStep(runner.model, runner.cfg.optim_wrapper, tuned, precision == 'bfloat16')
-        for group in stock.optim_wrapper.param_groups:  # the rate at which our warm-up starts
-            group['lr'] *= runner.cfg.param_scheduler[0].start_factor
-        sides[name] = partial(stock, stock_batch(batch.views))
-    count = 20 if device.type == 'cuda' else 1  # steps between two waits for the device
+def _alternate(sides: dict[str, Callable[[], Any]], repeats: int) -> dict[str, dict[str, Any]]:
+    """Time each side in turn, after a round of warm-up. Gives each one's median, range and warm-up."""
+    count = 20 if torch.cuda.is_available() else 1  # steps between two waits for the device
     times: dict[str, list[float]] = {name: [] for name in sides}
     with bar('Timing', (repeats + 1) * len(sides)) as advance:
         for _ in range(repeats + 1):
             for name, step in sides.items():
                 times[name].append(_milliseconds(step, count))
                 advance()
-    row: dict[str, Any] = {'device': device_name(device), 'precision': precision}
-    for name, (first, *rest) in times.items():
-        row |= {
-            f'{name}_ms': statistics.median(rest),
-            f'{name}_range_ms': [min(rest), max(rest)],
-            f'{name}_warm_up_ms': first * count,
-        }
-    return row
+    return {
+        name: {'ms': statistics.median(rest), 'range_ms': [min(rest), max(rest)], 'warm_up_ms': first * count}
+        for name, (first, *rest) in times.items()
+    }
+
+
+def _row(**sides: dict[str, Any]) -> dict[str, Any]:
+    device = default_device()
+    machine = {'device': device_name(device), 'precision': precision_name('auto', device)}
+    return machine | {f'{name}_{key}': value for name, side in sides.items() for key, value in side.items()}
+
+
+def time_step(config: str, folder: Path, repeats: int, options: Options = None) -> list[dict[str, Any]]:
+    """Our step and the two stock ones, on the same weights, 608x1216 images and RoI counts."""
+    runner, batch = _started(config, folder, options)
+    sides: dict[str, Callable[[], Any]] = {'mmda': partial(runner.train_loop.run_iter, batch)}
+    bf16 = precision_name('auto', default_device()) == 'bfloat16'
+    for name, tuned in (('stock_default', False), ('stock_tuned', True)):
+        stock = StockStep(runner.model, runner.cfg.optim_wrapper, tuned, bf16)
+        for group in stock.optim_wrapper.param_groups:  # the rate at which our warm-up starts
+            group['lr'] *= runner.cfg.param_scheduler[0].start_factor
+        sides[name] = partial(stock, stock_batch(batch.views))
+    return [_row(**_alternate(sides, repeats))]
+
+
+def time_methods(preset: str, folder: Path, repeats: int, options: Options = None) -> list[dict[str, Any]]:
+    """Each method's step beside source-only's, with every part of the method active."""
+    sides: dict[str, Callable[[], Any]] = {}
+    for method in (name for name in shipped_methods() if name != 'oracle'):
+        runner, batch = _started(f'{method}/preset_{preset}', folder / method, options)
+        for part in runner.model.methods.values():
+            part.start = 0
+        sides[method] = partial(runner.train_loop.run_iter, batch)
+    times = _alternate(sides, repeats)
+    control = times.pop('source_only')
+    return [{'method': method, **_row(mmda=own, source_only=control)} for method, own in times.items()]

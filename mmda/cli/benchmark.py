@@ -16,6 +16,8 @@ from mmda.progress import say
 CASES = {
     'uadan_c4': ('steps', 'time_step', 'uadan/preset_c4'),
     'uadan_fpn': ('steps', 'time_step', 'uadan/preset_fpn'),
+    'methods_c4': ('steps', 'time_methods', 'c4'),
+    'methods_fpn': ('steps', 'time_methods', 'fpn'),
     'load_10k': ('data', 'time_load', 10_000),
     'load_100k': ('data', 'time_load', 100_000),
     'loader_100k': ('data', 'loader_memory', 100_000),
@@ -37,7 +39,12 @@ def _cells(row: dict[str, Any]) -> list[str]:
     ]
     memory = ' / '.join(f'{row[key]:.0f}' for key in ('mmda_mb', 'stock_default_mb') if key in row)
     growth = f' ({row["mmda_growth_mb"]:+.0f})' if 'mmda_growth_mb' in row else ''
-    return [row['case'], time('mmda'), *stock, memory + growth]
+    control = (
+        f'{row["mmda_ms"] / row["source_only_ms"]:.2f}x of {row["source_only_ms"]:.0f}'
+        if 'method' in row
+        else ''
+    )
+    return [f'{row["case"]} {row.get("method", "")}', time('mmda'), *stock, control, memory + growth]
 
 
 def _run(cases: Sequence[str], repeats: int, json: str | None) -> None:
@@ -45,15 +52,15 @@ def _run(cases: Sequence[str], repeats: int, json: str | None) -> None:
     for case in cases:
         say(f'Case {case}')
         module, function, *arguments = CASES[case]
+        timing = getattr(import_module(f'mmda.benchmark.{module}'), str(function))
         with tempfile.TemporaryDirectory() as folder:
-            row = getattr(import_module(f'mmda.benchmark.{module}'), str(function))(
-                *arguments, Path(folder), repeats
-            )
-        rows.append({'case': case, **{f'{side}_ms': None for side in ('mmda', *_STOCK)}, **row})
+            blank = {'case': case} | {f'{side}_ms': None for side in ('mmda', *_STOCK)}
+            rows += [blank | row for row in timing(*arguments, Path(folder), repeats)]
         if json:
             write_json(json, {'rows': rows})
     table(
-        ('case', 'mmda, ms', 'stock defaults, ms', 'stock tuned, ms', 'MB, mmda / stock'), map(_cells, rows)
+        ('case', 'mmda, ms', 'stock defaults, ms', 'stock tuned, ms', 'source-only, ms', 'MB, mmda / stock'),
+        map(_cells, rows),
     )
 
 

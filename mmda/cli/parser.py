@@ -6,6 +6,8 @@ from typing import Any
 from mmda import __version__
 
 _LABELS = 'COCO or BDD100K JSON, a YOLO data.yaml, or a VOC, YOLO, KITTI, Cityscapes or Vistas folder'
+_METHODS = 'uadan, da_faster, swda, crda, cfa, gpa, source_only, oracle, or a Python file'
+_WEIGHTS = "the backbone's weights: a file, or hf://OWNER/REPO"
 _METRICS = 'coco (default), voc07 (11 points) or voc (all points)'
 
 
@@ -43,6 +45,19 @@ def _domain_options(command: ArgumentParser) -> None:
     command.add_argument('--val-image-root', metavar='DIR', help='--image-root for the validation data alone')
 
 
+def _run_options(command: ArgumentParser, data_required: bool) -> None:
+    several: dict[str, Any] = {'required': data_required, 'nargs': '+', 'action': 'extend'}
+    command.add_argument('--source', metavar='S', help=_LABELS, **several)
+    command.add_argument('--target', metavar='T', help='folders of images, or data sets', **several)
+    command.add_argument('--out', required=True, metavar='DIR', help='the folder to write to')
+    command.add_argument('--preset', help='cpu, c4 or fpn (default: c4 with a GPU, else cpu)')
+    command.add_argument('--iters', type=int, metavar='N', help="default: the preset's")
+    command.add_argument('--metric', help=_METRICS)
+    _domain_options(command)
+    command.add_argument('--pretrained', metavar='FILE', help=_WEIGHTS)
+    _pairs(command, '--cfg-options', 'KEY=VALUE', "override the preset's settings")
+
+
 def _config_options(command: ArgumentParser) -> None:
     command.add_argument(
         '--work-dir', metavar='DIR', help='default: under work_dirs/, named after the config'
@@ -69,29 +84,23 @@ def build_parser() -> ArgumentParser:
     def add(name: str, text: str) -> ArgumentParser:
         return commands.add_parser(name, help=text, description=text, argument_default=SUPPRESS)
 
-    weights = "the backbone's weights: a file, or hf://OWNER/REPO"
     adapt = add('adapt', 'train on labelled source images and unlabelled target images')
-    adapt.add_argument('--source', required=True, nargs='+', action='extend', metavar='S', help=_LABELS)
-    adapt.add_argument(
-        '--target',
-        required=True,
-        nargs='+',
-        action='extend',
-        metavar='T',
-        help='folders of images, or data sets',
-    )
-    adapt.add_argument('--out', required=True, metavar='DIR', help="the run's folder")
-    adapt.add_argument(
-        '--method', help="uadan (default), source_only, or oracle, which reads the target's labels"
-    )
-    adapt.add_argument('--preset', help='cpu, c4 or fpn (default: c4 with a GPU, else cpu)')
-    adapt.add_argument('--iters', type=int, metavar='N', help="default: the preset's")
+    _run_options(adapt, data_required=True)
+    adapt.add_argument('--method', help=f'{_METHODS} (default: uadan)')
     adapt.add_argument('--seed', type=int, metavar='K', help='default: 0')
-    adapt.add_argument('--metric', help=_METRICS)
-    _domain_options(adapt)
-    adapt.add_argument('--pretrained', metavar='FILE', help=weights)
     adapt.add_argument('--resume', action='store_true', help='continue the run in DIR, if there is one')
-    _pairs(adapt, '--cfg-options', 'KEY=VALUE', "override the preset's settings")
+
+    compare = add('compare', 'train several methods over several seeds, at equal budget')
+    compare.add_argument('--benchmark', metavar='NAME', help='such as city_to_foggy, in place of S, T and V')
+    compare.add_argument('--data-root', metavar='DIR', help="the benchmark's data (default: data/)")
+    compare.add_argument('--methods', nargs='+', metavar='M', help=f'{_METHODS} (default: all)')
+    compare.add_argument('--seeds', nargs='+', type=int, metavar='K', help='default: 0 1 2')
+    compare.add_argument('--jobs', type=int, metavar='N', help='runs at a time (default: one per GPU)')
+    _run_options(compare, data_required=False)
+
+    analyze = add('analyze', 'draw figures about finished runs')
+    analyze.add_argument('runs', nargs='+', metavar='RUN', help='the folder of a run, or of a comparison')
+    analyze.add_argument('--out', required=True, metavar='DIR')
 
     predict = add('predict', 'detect objects with a trained model')
     predict.add_argument('model', metavar='MODEL', help='a model.safetensors')
@@ -144,7 +153,7 @@ def build_parser() -> ArgumentParser:
     demo.add_argument('--out', metavar='DIR', help='default: a new folder under work_dirs/')
     demo.add_argument('--iters', type=int, metavar='N', help='per model')
     demo.add_argument('--seed', type=int, metavar='K', help='default: 0')
-    demo.add_argument('--pretrained', metavar='FILE', help=weights)
+    demo.add_argument('--pretrained', metavar='FILE', help=_WEIGHTS)
 
     add('doctor', 'check the install, and say how to repair it')
     return parser

@@ -14,7 +14,9 @@ from mmda.progress import is_first_rank, plain
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from mmda.apis.analysing import Analysis
     from mmda.apis.checking import Checked
+    from mmda.apis.comparing import Comparison
     from mmda.apis.demonstration import Demo
     from mmda.apis.diagnosis import Diagnosis
     from mmda.apis.training import Run
@@ -36,7 +38,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in rows:
         grid.add_row(*(plain(str(cell)) for cell in row))
     if is_first_rank():
-        Console(markup=False, highlight=False, emoji=False, width=max(Console().width, 130)).print(grid)
+        Console(markup=False, highlight=False, emoji=False, width=max(Console().width, 160)).print(grid)
 
 
 def score(metrics: dict[str, Any]) -> None:
@@ -64,6 +66,23 @@ def predict(file: Path) -> None:
 
 def convert(images: ImageSet) -> None:
     _print(f'Wrote {len(images)} images, {len(images.labels)} boxes and {len(images.classes)} classes.')
+
+
+def compare(result: Comparison) -> None:
+    from mmda.analysis.tables import cells
+
+    header, *rows = cells(result.summary)
+    table(header, rows)
+    _print(result.summary.caption, f'Tables and plot: {result.folder / "results.*"}')
+    if failed := sum(row.failed for row in result.summary.rows):
+        raise MmdaError(f'{failed} runs failed; each has an output.txt. The same command tries them again.')
+
+
+def analyze(result: Analysis) -> None:
+    keys = 'found', 'gained', 'lost', 'false_alarms', 'within_class', 'between_class'
+    rows = ((name, *(round(numbers[key], 3) for key in keys)) for name, numbers in result.numbers.items())
+    table(('run', *keys), rows)
+    _print(*(f'Figure: {figure}' for figure in result.figures))
 
 
 def demo(result: Demo) -> None:

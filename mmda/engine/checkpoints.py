@@ -48,6 +48,7 @@ def restore(runner: Any, checkpoint: dict[str, Any]) -> None:
     for scheduler, state in zip(runner.param_schedulers or (), checkpoint['param_schedulers'], strict=True):
         scheduler.load_state_dict(state)
     runner.train_loop._iter = checkpoint['meta']['iter']
+    runner.train_loop.seconds = checkpoint.get('seconds', 0.0)
     host, *device = checkpoint['random'][runner.rank]
     torch.set_rng_state(host)
     if device and torch.cuda.is_available():
@@ -88,6 +89,7 @@ class SafeCheckpointHook(Hook):
             'optimizer': runner.optim_wrapper.state_dict(),
             'param_schedulers': [scheduler.state_dict() for scheduler in runner.param_schedulers or ()],
             'random': random,
+            'seconds': runner.train_loop.seconds,
         }
         path = Path(runner.work_dir, f'iter_{done}.pth')
         with written_whole(path) as temporary, temporary.open('wb') as file:

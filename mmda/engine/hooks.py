@@ -1,11 +1,15 @@
-"""Hooks that move the methods on and show progress."""
+"""Hooks that move the methods on, log the validation loss and show progress."""
 
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
 
+import torch
 from mmengine.hooks import Hook
+from torch.utils._pytree import tree_map_only
 
 from mmda.progress import bar
+from mmda.structures import Phase, View
 
 
 class MethodHook(Hook):
@@ -17,6 +21,34 @@ class MethodHook(Hook):
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         runner.model.update(runner.iter + 1, runner.max_iters)
+
+
+class ValidationLossHook(Hook):
+    """Logs the loss of the method ``det`` on some validation ``views`` as ``val_loss``, ten times in a run.
+
+    It leaves no trace in the weights, the buffers or the random streams.
+    """
+
+    def __init__(self, views: Callable[[], Iterable[View]]) -> None:
+        self.views = views
+
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if not self.every_n_train_iters(runner, max(50, runner.max_iters // 10)):
+            return
+        device, losses = runner.train_loop.updater.device, []
+        runner.model.eval()
+        with torch.no_grad(), torch.random.fork_rng([device] if device.type == 'cuda' else []):
+            for view in self.views():
+                views = dict.fromkeys(
+                    ('source', 'target'), tree_map_only(torch.Tensor, lambda t: t.to(device), view)
+                )
+                losses.append(runner.model.losses(views, Phase('val', ('det',)))['loss'])
+        runner.model.train()
+        loss = torch.stack(losses).mean().item()
+        runner.logger.info(f'Detection loss on {len(losses)} validation images: {loss:.4f}')
+        runner.visualizer.add_scalars({'val_loss': loss}, step=runner.iter + 1)
 
 
 class ProgressHook(Hook):

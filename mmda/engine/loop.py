@@ -1,5 +1,6 @@
 """The training loop."""
 
+import time
 from typing import Any
 
 from mmengine.registry import LOOPS
@@ -48,6 +49,7 @@ class AdaptLoop(IterBasedTrainLoop):
         super().__init__(runner, dataloader, max_iters, val_interval=val_interval or max_iters)
         self.cuda_graphs = cuda_graphs
         self.latest: dict[str, float] = {}
+        self.seconds = 0.0  # spent in training, over all resumptions
         self._pending: Report | None = None
         runner.register_hook(MethodHook())
 
@@ -61,10 +63,12 @@ class AdaptLoop(IterBasedTrainLoop):
 
     def run(self) -> Any:
         self.start()
+        began = time.monotonic() - self.seconds
         for batch in self.dataloader:
             if isinstance(batch, Exception):
                 raise batch
             self.run_iter(batch)
+            self.seconds = time.monotonic() - began
             if self.stop_training:
                 break
             if self._iter % self.val_interval == 0 and self._iter < self._max_iters and self.runner.val_loop:

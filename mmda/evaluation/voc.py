@@ -49,6 +49,15 @@ def _average_precision(right: np.ndarray, objects: int, eleven_points: bool) -> 
     return float(precision[right].sum() / max(objects, 1))
 
 
+def hits_and_false_alarms(truth: ImageSet, found: Detections) -> tuple[np.ndarray, int]:
+    """Which plain true boxes [N] some detection finds, and how many detections are wrong or repeats."""
+    nearest, in_crowd = _nearest(truth, found)
+    plain = truth.kinds == Kind.PLAIN
+    hit = np.isin(np.arange(len(plain)), nearest) & plain
+    counted = np.where(nearest >= 0, np.append(plain, False)[nearest], ~in_crowd)
+    return hit, int(counted.sum() - hit.sum())
+
+
 def voc_ap(truth: ImageSet, found: Detections, eleven_points: bool) -> np.ndarray:
     """[1, C] AP in 0..1."""
     order = np.argsort(-found.scores, kind='stable')

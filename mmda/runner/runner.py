@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS
 from mmengine import Config
-from mmengine.dataset import DefaultSampler
 from mmengine.dist import (
     get_dist_info,
     init_dist,
@@ -25,24 +23,35 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
 from mmda.config import RunConfig
-from mmda.datasets.branch import Branch
-from mmda.datasets.loaders import DualBranch, Samples, make_loader
 from mmda.engine.checkpoints import restore
 from mmda.engine.hooks import ProgressHook
-from mmda.engine.loop import Iterations
 from mmda.engine.optimiser import build_fused, check_optimiser
-from mmda.errors import InputError, did_you_mean
-from mmda.evaluation.metric import DetectionMetric
-from mmda.files import write_json, written_whole
-from mmda.hardware import default_device, device_name, keep_freed_memory, precision_name
-from mmda.models.method import Method
-from mmda.models.model_file import describe, save_model
+from mmda.errors import InputError
+from mmda.files import write_json, write_text
+from mmda.hardware import default_device, device_name, keep_freed_memory, peak_memory, precision_name
+from mmda.models.model_file import describe, load_for_prediction, save_model
 from mmda.progress import say
 from mmda.readers.domains import Data, Domains, load_domains
 from mmda.readers.predictions import write_predictions
+from mmda.runner.parts import scoring_parts, training_data, training_parts, validation_loss_hook
+from mmda.runner.plugins import import_plugins
 from mmda.runner.resuming import check_unchanged, earlier_run, fixed_settings
 from mmda.runner.settings import check_settings
 from mmda.weights import load_strictly, read_weights
+
+# Sections that MMEngine's runner reads itself.
+_AS_STOCK = (
+    'default_hooks',
+    'custom_hooks',
+    'launcher',
+    'env_cfg',
+    'log_processor',
+    'log_level',
+    'visualizer',
+    'default_scope',
+    'randomness',
+)
+_FOR_TRAINING = ('train_cfg', 'optim_wrapper', 'param_scheduler')
 
 
 def _start_process_group(cfg: Config) -> None:
@@ -52,24 +61,6 @@ def _start_process_group(cfg: Config) -> None:
         init_dist(cfg.launcher, backend='nccl')
     else:  # MMEngine's own set-up selects a GPU even for gloo
         torch.distributed.init_process_group('gloo')
-
-
-def _training_data(cfg: Config, data: Data) -> Domains:
-    """The domains that the methods read. Only a method that says so gets the target's labels."""
-    known = {
-        name: cls
-        for name, cls in MODELS.module_dict.items()
-        if isinstance(cls, type) and issubclass(cls, Method)
-    }
-    methods = [method.get('type') for method in cfg.model.get('methods', {}).values() if method is not None]
-    if not methods:
-        raise InputError('model.methods is empty, so there is nothing to train.')
-    for name in set(methods) - known.keys():
-        raise InputError(f'There is no method of type {name!r}. {did_you_mean(str(name), known)}')
-    read = {domain for name in methods for domain in known[name].domains}
-    oracle = any(known[name].reads_target_labels for name in methods)
-    unlabelled = set() if oracle else read & {'target'}
-    return load_domains(data, labelled={'val', *read} - unlabelled, unlabelled=unlabelled)
 
 
 @contextmanager
@@ -101,6 +92,7 @@ class AdaptRunner(Runner):
         """A runner for training."""
         cfg = RunConfig(copy.deepcopy(cfg.to_dict()))
         check_settings(cfg)
+        import_plugins(cfg.get('plugins', ()))
         check_optimiser(cfg.optim_wrapper)
         _start_process_group(cfg)
         checkpoint = earlier_run(cfg)
@@ -111,8 +103,8 @@ class AdaptRunner(Runner):
         data = Data(**cfg.data)
         settings = fixed_settings(cfg, get_dist_info()[1])
         if checkpoint:
-            check_unchanged(checkpoint['meta']['settings'], settings)
-        domains = _training_data(cfg, data)
+            check_unchanged(checkpoint['meta']['settings'], settings, cfg.work_dir)
+        domains = training_data(cfg, data)
         domains.require_usable()
         runner = cls._build(cfg, data, domains, training=True)
         runner.provenance = {
@@ -126,6 +118,8 @@ class AdaptRunner(Runner):
         runner.description['provenance'] = runner.provenance
         runner.checkpoint_meta = {**runner.description, 'settings': settings}
         runner._checkpoint = checkpoint
+        if 'val' in domains.sets and cfg.model.methods.get('det'):
+            runner.register_hook(validation_loss_hook(cfg, data, domains))
         return runner
 
     @classmethod
@@ -133,6 +127,7 @@ class AdaptRunner(Runner):
         """A runner that scores a checkpoint or model file on the config's validation data."""
         cfg = RunConfig(copy.deepcopy(cfg.to_dict()))
         check_settings(cfg)
+        import_plugins(cfg.get('plugins', ()))
         _start_process_group(cfg)
         content = read_weights(weights)
         data, trained = Data(**cfg.data), content['meta'].get('classes')
@@ -147,7 +142,7 @@ class AdaptRunner(Runner):
         domains = load_domains(data, labelled={'val'}, classes=trained)
         domains.require_usable()
         runner = cls._build(cfg, data, domains, training=False)
-        load_strictly(runner.model, content['state_dict'], weights, optional=('methods.',))
+        load_for_prediction(runner.model, content, weights)
         runner.provenance, runner._has_loaded = content['meta'].get('provenance', {}), True
         return runner
 
@@ -160,41 +155,8 @@ class AdaptRunner(Runner):
                 f'num_classes is {head.num_classes}, but the data has {len(domains.classes)}. Set it to None.'
             )
         head.num_classes = len(domains.classes)
-        divisor, loading = model.data_preprocessor.get('pad_size_divisor', 1), cfg.train_dataloader
-        parts: dict[str, Any] = {}
-        if 'val' in domains.sets:
-            samples = Samples(domains.sets['val'].paths, domains.classes, data.scale, divisor)
-            loader = make_loader(samples, DefaultSampler(samples, shuffle=False, seed=0), loading.num_workers)
-            for mode in ('val', 'test'):
-                metric = DetectionMetric(domains.sets['val'], data.metric, data.protocol)
-                parts |= {f'{mode}_dataloader': loader, f'{mode}_cfg': {}, f'{mode}_evaluator': [metric]}
-        if training:
-            read = {d for method in model.methods.values() if method for d in MODELS.get(method.type).domains}
-            branches = {
-                domain: Branch(
-                    images, domain, cfg.randomness.seed, data.scale, divisor, loading.batch_size, loading.flip
-                )
-                for domain, images in domains.sets.items()
-                if domain in read
-            }
-            length = cfg.train_cfg.max_iters
-            batches = DualBranch(branches, domains.classes, length, *get_dist_info())
-            parts['train_dataloader'] = make_loader(batches, Iterations(length), loading.num_workers)
-            parts |= {
-                key: copy.deepcopy(cfg.get(key)) for key in ('train_cfg', 'optim_wrapper', 'param_scheduler')
-            }
-        stock = (
-            'default_hooks',
-            'custom_hooks',
-            'launcher',
-            'env_cfg',
-            'log_processor',
-            'log_level',
-            'visualizer',
-        )
-        parts |= {
-            key: copy.deepcopy(cfg[key]) for key in (*stock, 'default_scope', 'randomness') if key in cfg
-        }
+        parts = scoring_parts(cfg, data, domains) | (training_parts(cfg, data, domains) if training else {})
+        parts |= {key: copy.deepcopy(cfg[key]) for key in _AS_STOCK + _FOR_TRAINING * training if key in cfg}
         if not torch.cuda.is_available():
             keep_freed_memory()
         # Loggers and visualisers are shared by name, so two runs in one process need different names.
@@ -211,6 +173,13 @@ class AdaptRunner(Runner):
             super().train()
         if is_main_process():
             save_model(Path(self.work_dir, 'model.safetensors'), self.model, self.description)
+            loop: Any = self.train_loop
+            cost = {
+                'device': device_name(default_device()),
+                'seconds': loop.seconds,
+                'peak_mb': peak_memory(),
+            }
+            write_json(Path(self.work_dir, 'cost.json'), cost)
         if 'val' in self.domains.sets:
             self.test()
         return self.model
@@ -295,5 +264,4 @@ class AdaptRunner(Runner):
         kept = {
             key: value for key, value in self.cfg.to_dict().items() if key not in ('work_dir', 'launcher')
         }
-        with written_whole(Path(self.work_dir, 'config.py')) as temporary:
-            temporary.write_text(RunConfig(kept | {'resume': False}).pretty_text, encoding='utf-8')
+        write_text(Path(self.work_dir, 'config.py'), RunConfig(kept | {'resume': False}).pretty_text)

@@ -1,0 +1,76 @@
+"""The data, loaders and evaluators that a config's ``data`` section stands for."""
+
+from typing import Any
+
+from mmengine import Config
+from mmengine.dataset import DefaultSampler
+from mmengine.dist import get_dist_info
+
+from mmda.datasets.branch import Branch
+from mmda.datasets.loaders import DualBranch, Samples, make_loader
+from mmda.engine.hooks import ValidationLossHook
+from mmda.engine.loop import Iterations
+from mmda.errors import InputError, did_you_mean
+from mmda.evaluation.metric import DetectionMetric
+from mmda.models.method import Method, registered_methods
+from mmda.readers.domains import Data, Domains, load_domains
+
+_LOSS_IMAGES = 16  # of the validation data, the same ones each time
+
+
+def _methods(cfg: Config) -> list[type[Method]]:
+    known = registered_methods()
+    names = [method.get('type') for method in cfg.model.get('methods', {}).values() if method is not None]
+    if not names:
+        raise InputError('model.methods is empty, so there is nothing to train.')
+    for name in set(names) - known.keys():
+        raise InputError(f'There is no method of type {name!r}. {did_you_mean(str(name), known)}')
+    return [known[name] for name in names]
+
+
+def _domains_read(cfg: Config) -> set[str]:
+    return {domain for method in _methods(cfg) for domain in method.domains}
+
+
+def _divisor(cfg: Config) -> int:
+    return cfg.model.data_preprocessor.get('pad_size_divisor', 1)
+
+
+def training_data(cfg: Config, data: Data) -> Domains:
+    """The domains that the methods read. Only a method that says so gets the target's labels."""
+    read = _domains_read(cfg)
+    unlabelled = set() if any(method.reads_target_labels for method in _methods(cfg)) else read & {'target'}
+    return load_domains(data, labelled={'val', *read} - unlabelled, unlabelled=unlabelled)
+
+
+def training_parts(cfg: Config, data: Data, domains: Domains) -> dict[str, Any]:
+    """The runner's training loader."""
+    loading, length = cfg.train_dataloader, cfg.train_cfg.max_iters
+    options = cfg.randomness.seed, data.scale, _divisor(cfg), loading.batch_size, loading.flip
+    branches = {
+        domain: Branch(domains.sets[domain], domain, *options) for domain in sorted(_domains_read(cfg))
+    }
+    batches = DualBranch(branches, domains.classes, length, *get_dist_info())
+    return {'train_dataloader': make_loader(batches, Iterations(length), loading.num_workers)}
+
+
+def scoring_parts(cfg: Config, data: Data, domains: Domains) -> dict[str, Any]:
+    """The runner's validation and test loaders and evaluators, if there is validation data."""
+    if 'val' not in domains.sets:
+        return {}
+    samples = Samples(domains.sets['val'].paths, domains.classes, data.scale, _divisor(cfg))
+    loader = make_loader(
+        samples, DefaultSampler(samples, shuffle=False, seed=0), cfg.train_dataloader.num_workers
+    )
+    parts: dict[str, Any] = {}
+    for mode in ('val', 'test'):
+        metric = DetectionMetric(domains.sets['val'], data.metric, data.protocol)
+        parts |= {f'{mode}_dataloader': loader, f'{mode}_cfg': {}, f'{mode}_evaluator': [metric]}
+    return parts
+
+
+def validation_loss_hook(cfg: Config, data: Data, domains: Domains) -> ValidationLossHook:
+    """A hook that logs the detection loss on a few validation images."""
+    images = domains.sets['val']
+    branch = Branch(images, 'val', 0, data.scale, _divisor(cfg), batch_size=1, flip=0)
+    return ValidationLossHook(lambda: (branch.batch(n)[0] for n in range(min(len(images), _LOSS_IMAGES))))
