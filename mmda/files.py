@@ -5,8 +5,8 @@ import json
 import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -119,12 +119,12 @@ def cached_map(function: Callable[[str], Any], paths: Sequence[str], key: str, l
     stamps = {path: _stamp(path) for path in paths}
     stale = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
     if stale:
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
         try:
-            for path, result in zip(stale, track(pool.map(function, stale), label, len(stale)), strict=True):
-                known[path] = [stamps[path] if result is not None else 'failed', result]
+            with ThreadPool(min(os.cpu_count() or 1, 16)) as pool:
+                results = track(pool.imap(function, stale, chunksize=4), label, len(stale))
+                for result, path in zip(results, stale, strict=True):
+                    known[path] = [stamps[path] if result is not None else 'failed', result]
         finally:  # also after Ctrl-C, so that finished work is kept
-            pool.shutdown(cancel_futures=True)
             with suppress(OSError):
                 write_text(store, json.dumps(known))
     return [known[path][1] for path in paths]

@@ -40,12 +40,10 @@ def _find_runs(runs: Paths) -> dict[str, Path]:
     """Folders by short name. A comparison's folder stands for each of its methods at its first seed."""
     folders = []
     for given in (Path(spec['path']) for spec in data_sets(runs)):
-        seeds = sorted(given.glob('*/seed_*/metrics.json'))
-        found = (
-            [given]
-            if (given / 'metrics.json').exists()
-            else [f.parent for f in seeds if f.parent.name == min(s.parent.name for s in seeds)]
-        )
+        runs_below = [file.parent for file in sorted(given.glob('*/seed_*/metrics.json'))]
+        first_seed = min((folder.name for folder in runs_below), default='')
+        found = [folder for folder in runs_below if folder.name == first_seed]
+        found = [given] if (given / 'metrics.json').exists() else found
         if not found or not all((folder / 'model.safetensors').exists() for folder in found):
             raise InputError(f'{given} holds no finished run with validation data. Train with --val first.')
         folders += found

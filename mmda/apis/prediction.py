@@ -17,11 +17,10 @@ from mmda.images import open_image
 from mmda.models.model_file import load_model
 from mmda.progress import say, track
 from mmda.readers import coco
-from mmda.readers.domains import load
-from mmda.readers.formats import is_json_list
+from mmda.readers.formats import is_json_list, read_unlabelled
 from mmda.readers.predictions import relative_names, write_predictions
 from mmda.readers.spec import Spec, parse_specs
-from mmda.readers.validation import require_usable
+from mmda.readers.validation import check_images, require_usable
 from mmda.records import Detections, ImageSet
 
 
@@ -58,7 +57,8 @@ def predict(
         draw_above: The least score of a drawn box. The JSON file has every detection.
     """
     specs, drawn = parse_specs(data_sets(images, image_root), '', 'all'), Path(out, 'images').resolve()
-    found = ImageSet.join([load(spec, labelled=False) for spec in specs])
+    found = ImageSet.join([read_unlabelled(spec) for spec in specs])
+    found = check_images(replace(ImageSet.unlabelled(specs[0].path, found.paths), notes=found.notes))
     require_usable(found)
     if any(Path(path).resolve().is_relative_to(drawn) for path in found.paths):
         raise InputError(

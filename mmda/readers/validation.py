@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -81,6 +82,8 @@ def check_images(images: ImageSet, need_pixels: bool = True) -> ImageSet:
         ),
     )
     if images.classes:
+        repeated = [path for path, count in Counter(images.paths).items() if count > 1]
+        images = images.noting('images listed more than once, each time with its own boxes', repeated)
         turned = [images.paths[i] for i in np.flatnonzero(usable & (facts[:, 2] > 1))]
         images = images.noting(
             'images with an EXIF orientation tag, whose boxes must be for the upright image', turned
