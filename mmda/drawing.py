@@ -29,7 +29,8 @@ def draw_boxes(
     for box, label, text in reversed(list(zip(xyxy.tolist(), labels.tolist(), texts, strict=True))):
         pen.rectangle(box, outline=_colour(label), width=unit + 1)
         if text:
-            at = box[0], max(0, box[1] - 9 - 3 * unit)
+            left = min(box[0], picture.width - pen.textlength(text, font))
+            at = max(0, left), max(0, box[1] - 9 - 3 * unit)
             pen.rectangle(pen.textbbox(at, text, font), fill=_colour(label))
             pen.text(at, text, fill='black', font=font)
     return picture
