@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import mmda.register  # noqa: F401
 from mmda.apis.recipes import shipped_methods
@@ -60,6 +61,13 @@ def _milliseconds(step: Callable[[], Any], count: int) -> float:
     return 1000 * (time.perf_counter() - start) / count
 
 
+def _gigaflop(step: Callable[[], Any]) -> float:
+    """The arithmetic of one step's convolutions and matrix products. Unlike a time, it has no noise."""
+    with FlopCounterMode(display=False) as counter:
+        step()
+    return counter.get_total_flops() / 1e9
+
+
 def _alternate(sides: dict[str, Callable[[], Any]], repeats: int) -> dict[str, dict[str, Any]]:
     """Time each side in turn, after a round of warm-up. Gives each one's median, range and warm-up."""
     count = 20 if torch.cuda.is_available() else 1  # steps between two waits for the device
@@ -102,6 +110,7 @@ def time_methods(preset: str, folder: Path, repeats: int, options: Options = Non
         for part in runner.model.methods.values():
             part.start = 0
         sides[method] = partial(runner.train_loop.run_iter, batch)
-    times = _alternate(sides, repeats)
+    work = {method: {'gflop': _gigaflop(step)} for method, step in sides.items()}
+    times = {method: own | work[method] for method, own in _alternate(sides, repeats).items()}
     control = times.pop('source_only')
     return [{'method': method, **_row(mmda=own, source_only=control)} for method, own in times.items()]

@@ -26,6 +26,15 @@ CASES = {
     'score_100k': ('data', 'time_score', 100_000, False),
 }
 _STOCK = ('stock_default', 'stock_tuned')
+_HEADER = (
+    'case',
+    'mmda, ms',
+    'stock defaults, ms',
+    'stock tuned, ms',
+    'source-only, ms',
+    'source-only, GFLOP',
+    'MB, mmda / stock',
+)
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
@@ -39,12 +48,11 @@ def _cells(row: dict[str, Any]) -> list[str]:
     ]
     memory = ' / '.join(f'{row[key]:.0f}' for key in ('mmda_mb', 'stock_default_mb') if key in row)
     growth = f' ({row["mmda_growth_mb"]:+.0f})' if 'mmda_growth_mb' in row else ''
-    control = (
-        f'{row["mmda_ms"] / row["source_only_ms"]:.2f}x of {row["source_only_ms"]:.0f}'
-        if 'method' in row
-        else ''
-    )
-    return [f'{row["case"]} {row.get("method", "")}', time('mmda'), *stock, control, memory + growth]
+    control = [
+        f'{row[f"mmda_{unit}"] / base:.2f}x of {base:.0f}' if (base := row.get(f'source_only_{unit}')) else ''
+        for unit in ('ms', 'gflop')
+    ]
+    return [f'{row["case"]} {row.get("method", "")}', time('mmda'), *stock, *control, memory + growth]
 
 
 def _run(cases: Sequence[str], repeats: int, json: str | None) -> None:
@@ -58,10 +66,9 @@ def _run(cases: Sequence[str], repeats: int, json: str | None) -> None:
             rows += [blank | row for row in timing(*arguments, Path(folder), repeats)]
         if json:
             write_json(json, {'rows': rows})
-    table(
-        ('case', 'mmda, ms', 'stock defaults, ms', 'stock tuned, ms', 'source-only, ms', 'MB, mmda / stock'),
-        map(_cells, rows),
-    )
+    lines = [_HEADER, *map(_cells, rows)]
+    header, *body = zip(*(column for column in zip(*lines, strict=True) if any(column[1:])), strict=True)
+    table(header, body)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
