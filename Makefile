@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test faults lint
 
 install: .venv/.installed
 
@@ -18,6 +18,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n 2
+
+faults: install
+	MMDA_KILLS=20 $(BIN)/pytest -s tests/test_faults.py
 
 lint: install
 	$(BIN)/ruff check .

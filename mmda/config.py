@@ -20,9 +20,14 @@ _REGISTRIES = (MODELS, TASK_UTILS, OPTIMIZERS, OPTIM_WRAPPERS, PARAM_SCHEDULERS,
 _SECTIONS = (
     *('model', 'data', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'randomness'),
     *('default_hooks', 'custom_hooks', 'env_cfg', 'log_processor', 'log_level', 'visualizer'),
-    *('work_dir', 'load_from', 'resume'),
+    *('work_dir', 'load_from', 'resume', 'auto_scale_lr'),
 )
-_OPEN = ('data.class_map', 'optim_wrapper.paramwise_cfg', 'optim_wrapper.clip_grad')  # any key may be added
+_OPEN = (
+    'data.class_map',
+    'optim_wrapper.paramwise_cfg',
+    'optim_wrapper.clip_grad',
+    'auto_scale_lr',
+)  # any key may be added
 
 
 def _literal(value: Any, indent: str = '') -> str:
@@ -146,7 +151,9 @@ def set_length(cfg: Config, iterations: int) -> None:
     for method in cfg.model.methods.values():
         if method and 'start' in method:
             method.start = round(method.start * ratio)
-    for scheduler in cfg.param_scheduler:
+    if cfg.train_cfg.get('val_interval'):
+        cfg.train_cfg.val_interval = max(1, round(cfg.train_cfg.val_interval * ratio))
+    for scheduler in cfg.get('param_scheduler') or ():
         if 'end' in scheduler:
             scheduler.end = max(2, round(scheduler.end * ratio))
         if 'milestones' in scheduler:

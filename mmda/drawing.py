@@ -1,11 +1,13 @@
-"""Pictures of images with their boxes."""
+"""Pictures of images with their boxes or masks."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from mmda.errors import InputError
 from mmda.files import PathLike, written_whole
 from mmda.images import fitted
 
@@ -34,6 +36,40 @@ def draw_boxes(
             pen.rectangle(pen.textbbox(at, text, font), fill=_colour(label))
             pen.text(at, text, fill='black', font=font)
     return picture
+
+
+def draw_mask(pixels: np.ndarray, labels: np.ndarray) -> Image.Image:
+    """[H, W, 3] RGB ``pixels``, tinted by their [H, W] ``labels``."""
+    colours = np.array([_colour(label) for label in range(labels.max() + 1)], np.uint8)
+    return Image.blend(Image.fromarray(pixels), Image.fromarray(colours[labels]), 0.4)
+
+
+def save_mask(labels: np.ndarray, path: PathLike) -> None:
+    """Write [H, W] class numbers as a PNG: with a palette, or in 16 bits if there are too many for one."""
+    picture = Image.fromarray(labels.astype(np.uint8 if labels.max() < 256 else np.uint16))
+    if picture.mode == 'L':
+        picture.putpalette([part for label in range(256) for part in _colour(label)])
+    with written_whole(path) as temporary:
+        picture.save(temporary, 'PNG')
+
+
+def output_names(names: Iterable[str], suffix: str) -> list[Path]:
+    """``names`` with another suffix, kept apart even where that makes two equal, as a.jpg and a.png."""
+    files: dict[str, Path] = {}
+    for file in (Path(name).with_suffix(suffix) for name in names):
+        while str(file).lower() in files:
+            file = file.with_stem(f'{file.stem}_')
+        files[str(file).lower()] = file
+    return list(files.values())
+
+
+def refuse_inputs_within(folder: Path, paths: Iterable[str]) -> None:
+    """Raise if pictures written into ``folder`` could replace one of ``paths``."""
+    folder = folder.resolve()
+    if any(Path(path).resolve().is_relative_to(folder) for path in paths):
+        raise InputError(
+            f'{folder} holds input images, and new pictures would go there. Choose another --out.'
+        )
 
 
 def name_once(labels: np.ndarray, classes: Sequence[str]) -> list[str]:

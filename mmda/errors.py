@@ -12,6 +12,10 @@ class InputError(MmdaError, ValueError):
     """A file, path or setting is wrong."""
 
 
+class DiskFullError(MmdaError, OSError):
+    """A file could not be written whole. The one that it was to replace is unchanged."""
+
+
 class DivergedError(MmdaError, FloatingPointError):
     """A loss or gradient was not finite. The weights were not updated with it."""
 

@@ -1,5 +1,6 @@
 """Reading text, writing files whole, and caching work done per file."""
 
+import errno
 import hashlib
 import json
 import os
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 from platformdirs import user_cache_path
 
-from mmda.errors import InputError
+from mmda.errors import DiskFullError, InputError
 from mmda.progress import track
 
 PathLike = str | os.PathLike[str]
@@ -77,6 +78,13 @@ def written_whole(path: PathLike) -> Iterator[Path]:
         with temporary.open('rb+') as file:
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DiskFullError(
+            f'{path} could not be written: {error.strerror}. Earlier files are intact. Make room and run '
+            'again; a training run continues with --resume.'
+        ) from None
     finally:
         temporary.unlink(missing_ok=True)
 

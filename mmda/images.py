@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from mmda.errors import InputError
 from mmda.files import PathLike, read_bytes
@@ -73,6 +73,19 @@ def open_image(path: PathLike) -> Decoded:
         bits = max(8, int(pixels.max()).bit_length())
         pixels = (pixels >> (bits + bits % 2 - 8)).astype(np.uint8)
     return Decoded(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), orientation)
+
+
+def open_mask(path: PathLike, first_channel: bool = False) -> np.ndarray:
+    """[H, W] uint8 or uint16 class values: a palette's indices, grey levels, or the ``first_channel``."""
+    values = decode(path, cv2.IMREAD_UNCHANGED).pixels
+    if values.ndim == 2:
+        return values
+    with Image.open(path) as image:
+        if image.mode == 'P':  # which OpenCV turns into its colours
+            return np.asarray(ImageOps.exif_transpose(image))
+    if not first_channel and (values[..., :2] != values[..., 2:3]).any():
+        raise InputError(f'{path}: a mask in colours. Save class numbers, as a grey or palette PNG.')
+    return np.ascontiguousarray(values[..., 2])
 
 
 def fitted(sizes: np.ndarray, scale: tuple[int, int]) -> np.ndarray:

@@ -4,15 +4,16 @@ Boxes are (x1, y1, x2, y2) in pixels of the upright image at its stored size. An
 width, so a box's width is x2 - x1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 ANY_CLASS = -1  # the label of a region in which no class is scored
+IGNORED = -1  # the label of a pixel that is neither trained on nor scored
 
 
 class Kind(IntEnum):
@@ -37,8 +38,20 @@ class Detections(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class _Noted:
+    title: str
+    notes: tuple[str, ...]
+
+    def noting(self, what: str, examples: Any, count: int | None = None) -> Self:
+        """With a note that ``what`` applied to ``examples``, or to ``count`` things like them, if to any."""
+        if not len(examples):
+            return self
+        note = f'{self.title}: {what}: {count or len(examples)} (first: {examples[0]}).'
+        return replace(self, notes=(*self.notes, note))  # type: ignore[type-var]
+
+
 @dataclass(frozen=True, eq=False)
-class ImageSet:
+class ImageSet(_Noted):
     """I images and their N boxes, as flat arrays. An unlabelled set has no classes and no boxes."""
 
     title: str  # where it was read from, for messages and reports
@@ -104,13 +117,48 @@ class ImageSet:
             owners=(np.cumsum(mask) - 1)[kept.owners],
         )
 
-    def noting(self, what: str, examples: Sequence[object], count: int | None = None) -> 'ImageSet':
-        """With a note that ``what`` applied to ``examples``, or to ``count`` things like them, if to any."""
-        if not len(examples):
-            return self
-        note = f'{self.title}: {what}: {count or len(examples)} (first: {examples[0]}).'
-        return replace(self, notes=(*self.notes, note))
-
     def noting_boxes(self, what: str, mask: np.ndarray) -> 'ImageSet':
         """With a note that ``what`` applied to the boxes at an [N] mask."""
         return self.noting(what, [f'in {self.paths[i]}' for i in self.owners[mask][:1]], int(mask.sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class Examples(_Noted):
+    """I inputs for classification or segmentation. Labels are stored values, which ``meanings`` names."""
+
+    title: str
+    names: np.ndarray  # [I] each image's file, or else its place in an array
+    digests: np.ndarray  # [I] of the pixels
+    arrays: np.ndarray | None = None  # [I] arrays, for inputs that have no files
+    values: np.ndarray | None = None  # [I] for classification
+    meanings: Mapping[int, str] = field(default_factory=dict)  # a value that is not here is ignored
+    masks: np.ndarray | None = None  # [I] files of values, for segmentation
+    first_channel: bool = False  # whether masks hold other things in further channels
+    classes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def paths(self) -> np.ndarray:
+        """The names, as an ``ImageSet`` calls them."""
+        return self.names
+
+    def keep_images(self, which: np.ndarray) -> 'Examples':
+        """The examples at an [I] mask, or at a list of positions."""
+        columns = {key: getattr(self, key) for key in ('names', 'digests', 'arrays', 'values', 'masks')}
+        return replace(self, **{key: column[which] for key, column in columns.items() if column is not None})
+
+    @cached_property
+    def _labels(self) -> dict[int, int]:
+        position = {name: label for label, name in enumerate(self.classes)}
+        return {value: position[name] for value, name in self.meanings.items()}
+
+    def lookup(self, values: np.ndarray) -> np.ndarray:
+        """The int16 index into ``classes`` of each stored value, or ``IGNORED``."""
+        if self.masks is None:
+            return np.array([self._labels[value] for value in values.tolist()], np.int16)
+        table = np.full(1 << 16, IGNORED, np.int16)
+        table[list(self._labels)] = list(self._labels.values())
+        return table.take(values)

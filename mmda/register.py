@@ -2,4 +2,5 @@
 
 import mmda.methods
 import mmda.models.detector
+import mmda.models.labeller
 import mmda.runner  # noqa: F401

@@ -4,8 +4,9 @@ Shapes are fixed: B images, and N slots per image of which ``valid`` marks the o
 float32 (x1, y1, x2, y2) in pixels of the resized image. Classes count from 0; background is the last.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from torch import Tensor
 from torch.nn import Parameter
 
@@ -27,14 +28,22 @@ class View(NamedTuple):
     truth: Boxes | None  # None for target data: its labels never reach the model
 
 
-Views = dict[str, View]
+class Labelled(NamedTuple):
+    """Inputs of one domain, for classification or segmentation."""
+
+    inputs: Tensor  # [B, H, W, 3] RGB in 0..255, or [B, 2] points
+    labels: Tensor | None  # [B] or [B, H, W] int16, -1 where ignored; None for target data
+
+
+Views = dict[str, Any]  # each a View for a detector, and a Labelled otherwise
 
 
 class Batch(NamedTuple):
-    """The input of one iteration."""
+    """The input of one forward pass per phase. An iteration has one, or several whose gradients add up."""
 
     views: Views  # 'source' and 'target', as far as the methods read them
     files: list[str]  # for error messages
+    seed: int = 0  # of the random draws in its first phase; later phases count on from it
 
 
 class Sample(NamedTuple):
@@ -43,6 +52,23 @@ class Sample(NamedTuple):
     view: View
     size: tuple[int, int]  # height and width before resizing
     number: int  # position in its data set
+
+
+class Query(NamedTuple):
+    """A batch to classify, or one image to segment."""
+
+    inputs: Tensor  # as in Labelled
+    size: tuple[int, ...]  # height and width of the mask that is wanted
+    numbers: np.ndarray  # [B] positions in their data set
+
+
+class Labels(NamedTuple):
+    """The answer to a Query."""
+
+    numbers: np.ndarray
+    labels: np.ndarray  # [3, B] or [3, B, H, W]: of the two classifiers together, the first, and the second
+    scores: np.ndarray  # [B] or [B, H, W]: the probability of the joint label
+    discrepancy: float  # the mean absolute difference of the two classifiers' probabilities
 
 
 class Phase(NamedTuple):
@@ -64,6 +90,9 @@ class Trainable(Protocol):
 
     def trained_by(self, phase: Phase) -> list[Parameter]:
         """The parameters that ``phase`` may update."""
+
+    def running_statistics(self) -> list[Tensor]:
+        """The flat buffers that each forward pass moves, and that ranks must average."""
 
     def losses(self, views: Views, phase: Phase) -> dict[str, Tensor]:
         """Scalars with the same keys on every call. ``'loss'`` is minimised; all are logged."""

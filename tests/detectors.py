@@ -11,12 +11,13 @@ from mmda.structures import Boxes, View
 from mmdet.registry import MODELS  # isort: skip
 
 CLASSES = 3
-METHODS = sorted(registered_methods())
+METHODS = sorted(name for name, cls in registered_methods().items() if 'detection' in cls.tasks)
 # Arguments under which a method is active in a short run, and its state moves.
 LIVELY = {
     'UaDAN': {'ramp': 1.0},
     'CFAPrototypes': {'start': 0, 'threshold': 0.0},
     'CRDA': {'target_rois': 10},
+    'DetectorMCD': {'steps': 'ABC', 'repeats': 1, 'target_rois': 10},
     'GPA': {'target_rois': 10},
 }
 FORMS = {'c4': 'source_only/preset_c4', 'fpn': 'source_only/preset_fpn', 'small': 'source_only/preset_cpu'}

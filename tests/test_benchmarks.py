@@ -18,7 +18,10 @@ from mmda.readers.domains import Data, load, load_domains
 from mmda.readers.spec import Spec
 from mmda.records import Kind
 
-EVERY = sorted(f'{file.parent.name}/{file.stem}' for file in shipped_configs().glob('[!_]*/*_to_*.py'))
+DETECTION = 'sim10k_', 'city_', 'voc_'
+EVERY = sorted(
+    f'{f.parent.name}/{f.stem}' for f in shipped_configs().glob('[!_]*/*.py') if f.stem.startswith(DETECTION)
+)
 # The other methods' configs join the same bases, so each is run on one benchmark per form of detector.
 CONFIGS = [
     c

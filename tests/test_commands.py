@@ -186,6 +186,6 @@ def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
     assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys()
     assert load['mmda_result'] == load['stock_default_result'] == 20
     assert score['mmda_result'] == pytest.approx(score['stock_default_result'], abs=0.06)
-    assert [row['method'] for row in methods] == ['cfa', 'crda', 'da_faster', 'gpa', 'swda', 'uadan']
+    assert [row['method'] for row in methods] == ['cfa', 'crda', 'da_faster', 'gpa', 'mcd', 'swda', 'uadan']
     assert all(row['mmda_gflop'] > row['source_only_gflop'] > 0 for row in methods)
     assert 'stock tuned' in capsys.readouterr().out

@@ -101,7 +101,7 @@ def test_compare_survives_a_failure_skips_finished_runs_and_feeds_analyze(pair, 
 
 
 def test_without_target_labels_there_is_no_oracle(pair, monkeypatch):
-    monkeypatch.setattr('mmda.apis.comparing._train_all', lambda folders, jobs: None)
+    monkeypatch.setattr('mmda.apis.comparing.train_each', lambda folders, jobs: None)
     data = {'source': pair / 'source.json', 'target': pair / 'target', 'val': pair / 'val.json'}
     ablations = sorted((shipped_configs() / 'uadan/table6').glob('*.py'))
     result = mmda.compare('out', methods=ablations, preset='cpu', cfg_options=TINY, **data)

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from mmda.datasets.branch import Branch, plan_canvases
-from mmda.datasets.loaders import DualBranch, make_loader
+from mmda.datasets.loaders import DualBranch, Loader
 from mmda.records import ImageSet, Kind
 
 
@@ -48,7 +48,7 @@ def test_each_epoch_shows_every_image_and_domains_are_shuffled_apart():
 
     def order(start=0, **options):
         stream = branch(images, batch_size=1, **options)
-        return np.concatenate([stream.chosen(number) for number in range(start, start + 200)])
+        return np.concatenate([stream.order.chosen(number) for number in range(start, start + 200)])
 
     assert sorted(order()) == sorted(order(200)) == list(range(200))
     assert np.array_equal(order(), order())
@@ -67,9 +67,10 @@ def test_workers_and_ranks_change_no_batch_and_one_target_image_is_enough():
     images = bright_boxes([(48, 64)] * 5 + [(64, 48)])
     portrait = ImageSet('one', images.paths[5:], images.sizes[5:])
     branches = {'source': branch(images), 'target': branch(portrait, 'target')}
-    alone = list(make_loader(DualBranch(branches, (), 8, 0, 1), range(8), workers=0))
-    second = list(make_loader(DualBranch(branches, (), 4, 1, 2), range(4), workers=2))
-    for expected, batch in zip(alone[1::2], second, strict=True):
+    alone = list(Loader(DualBranch(branches, (), 8, 0), range(8), workers=0))
+    second = list(Loader(DualBranch(branches, (), 4, 0, rank=1, ranks=2), range(4), workers=2))
+    for (expected,), (batch,) in zip(alone[1::2], second, strict=True):
+        assert batch.seed == expected.seed
         assert batch.views['target'].truth is None
         assert all(
             torch.equal(view.images, expected.views[domain].images) for domain, view in batch.views.items()

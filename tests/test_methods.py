@@ -6,6 +6,7 @@ import inspect
 import pytest
 import torch
 from detectors import METHODS, MODELS, build, lively, make_views, with_method
+from labellers import LABELLERS, build_labeller, make_labelled
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
@@ -20,7 +21,20 @@ from mmda.models.method import Method
 from mmda.structures import Batch
 
 every_method = pytest.mark.parametrize('name', METHODS)
-both_forms = pytest.mark.parametrize('form', ['c4', 'fpn'])
+every_model = pytest.mark.parametrize(
+    ('form', 'name'),
+    [*((form, name) for form in ('c4', 'fpn') for name in METHODS), *((f, 'MCD') for f in LABELLERS)],
+)
+
+
+def model_of(form, name):
+    if form in LABELLERS:
+        return build_labeller(LABELLERS[form], {'model.methods.mcd': None, 'model.methods.tested.type': name})
+    return build(form, lively(name))
+
+
+def views_for(net, seed=0, **source):
+    return make_views(net, seed=seed, **source) if net.task == 'detection' else make_labelled(net, seed=seed)
 
 
 class NoHost(TorchDispatchMode):
@@ -51,7 +65,7 @@ class NoLists(TorchFunctionMode):
 
 
 def run_without_host(net):
-    views = tree_map_only(torch.Tensor, lambda t: t.to('meta'), make_views(net))
+    views = tree_map_only(torch.Tensor, lambda t: t.to('meta'), views_for(net))
     torch.nn.Module.to(net, 'meta')
     with FakeTensorMode(allow_non_fake_inputs=True) as fake, NoHost(), NoLists():
         views = net.views(tree_map_only(torch.Tensor, fake.from_tensor, views))
@@ -61,10 +75,9 @@ def run_without_host(net):
     return gradients
 
 
-@every_method
-@both_forms
+@every_model
 def test_a_step_never_reads_the_host(form, name):
-    gradients = run_without_host(build(form, lively(name)))
+    gradients = run_without_host(model_of(form, name))
     assert any(key.startswith('tested.loss') for key in gradients.keys)
 
 
@@ -115,14 +128,14 @@ def replayed_and_eager(net):
     """Record a step, then move the weights and the methods on, and run new data both ways."""
     for phase in net.plan(10**9):
         gradients = Gradients(net, phase)
-        static = net.views(make_views(net))
+        static = net.views(views_for(net))
         gradients(static)
         recorded = make_fx(lambda: gradients(static))()  # noqa: B023
         net.update(60, 100)
         with torch.no_grad():
             for parameter in net.trained_by(phase):
                 parameter.mul_(0.98)
-        fresh = net.views(make_views(net, sizes=((80, 128), (96, 75)), counts=(0, 4), seed=5))
+        fresh = net.views(views_for(net, sizes=((80, 128), (96, 75)), counts=(0, 4), seed=5))
         for old, new in zip(tree_leaves(static), tree_leaves(fresh), strict=True):
             if old is not None:
                 old.copy_(new)
@@ -137,10 +150,9 @@ def replayed_and_eager(net):
         yield replayed, outcome(gradients)
 
 
-@every_method
-@both_forms
+@every_model
 def test_a_replayed_step_equals_an_eager_one(form, name):
-    for replayed, eager in replayed_and_eager(build(form, lively(name))):
+    for replayed, eager in replayed_and_eager(model_of(form, name)):
         assert eager.abs().max() > 0
         torch.testing.assert_close(replayed, eager)
 
@@ -161,7 +173,8 @@ def test_images_without_boxes_give_finite_gradients(name, precision):
         gradients(net.views(make_views(net, counts=(0, 0))))
         assert gradients.flat.isfinite().all()
         scalars = dict(zip(gradients.keys, gradients.scalars.tolist(), strict=True))
-        assert scalars['det.loss_bbox'] == scalars['det.loss_rpn_bbox'] == 0 < scalars['det.loss_cls']
+        if 'det' in phase.methods:
+            assert scalars['det.loss_bbox'] == scalars['det.loss_rpn_bbox'] == 0 < scalars['det.loss_cls']
 
 
 @every_method
@@ -209,24 +222,22 @@ def test_one_seed_gives_one_detector_whatever_the_method():
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
-@every_method
-@both_forms
+@every_model
 def test_on_a_gpu_captured_steps_equal_eager_ones_and_never_sync(form, name):
     histories = []
     for cuda_graphs in (False, True):
-        net = build(form, lively(name)).cuda()
+        net = model_of(form, name).cuda()
         updater = Updater(net, build_fused(net, {'optimizer': {'type': 'SGD', 'lr': 1e-5}}), cuda_graphs)
         histories.append([])
         for iteration in range(6):
-            views = tree_map_only(torch.Tensor, torch.Tensor.pin_memory, make_views(net, seed=iteration))
-            torch.manual_seed(iteration)
+            views = tree_map_only(torch.Tensor, torch.Tensor.pin_memory, views_for(net, iteration))
             torch.cuda.set_sync_debug_mode('error' if iteration > 2 else 'default')  # capturing itself syncs
             try:
-                report = updater(Batch(views, []), iteration)
+                report = updater([Batch(views, [], iteration)], iteration)
                 net.update(iteration + 1, 6)
             finally:
                 torch.cuda.set_sync_debug_mode('default')
-            histories[-1].append(report.read()['loss'])
+            histories[-1].append(next(iter(report.read()[0].values())))
     assert updater.graphs is not None
     assert updater.graphs.captured
     assert histories[1] == pytest.approx(histories[0], rel=2e-2)

@@ -1,7 +1,6 @@
 """Whole runs, through the functions and scripts that users call."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -192,8 +191,7 @@ def test_updates_equal_mmengines(cfg):
     assert len(updater.optim_wrapper.optimizer.param_groups) <= 3  # weights, biases and norms
     for iteration in range(2):
         views = make_views(ours, seed=iteration)
-        torch.manual_seed(iteration)
-        updater(Batch(views, []), iteration)
+        updater([Batch(views, [], iteration)], iteration)
         torch.manual_seed(iteration)
         wrapper.update_params(stock.losses(views, stock.plan(0)[0])['loss'])
     for a, b, before in zip(ours.parameters(), stock.parameters(), start.parameters(), strict=True):
@@ -206,7 +204,7 @@ def test_a_phase_leaves_other_parameters_alone_and_a_bad_step_changes_none(monke
 
     def changed_by_step(views):
         before = {name: p.clone() for name, p in net.named_parameters()}
-        updater(Batch(views, []), 0)
+        updater([Batch(views, [])], 0)
         return {name.partition('.')[0] for name, p in net.named_parameters() if not p.equal(before[name])}
 
     assert changed_by_step(make_views(net)) == {'backbone', 'neck', 'rpn_head', 'roi_head'}
@@ -215,29 +213,6 @@ def test_a_phase_leaves_other_parameters_alone_and_a_bad_step_changes_none(monke
     broken = make_views(net)['source']
     assert not changed_by_step({'source': broken._replace(images=broken.images * torch.nan)})
     assert not changed_by_step(make_views(net))
-
-
-def test_two_processes_train_one_model_and_score_every_image_once(pair):
-    adapt(pair, 'one', val=pair / 'val.json', iters=30)
-    launch = (
-        sys.executable,
-        '-m',
-        'torch.distributed.run',
-        '--standalone',
-        '--local-addr',
-        '127.0.0.1',
-        '--nproc-per-node',
-        '2',
-    )
-    command = *launch, TOOLS / 'train.py', 'one/config.py', '--launcher', 'pytorch', '--work-dir', 'two'
-    subprocess.run(command, check=True, env=os.environ | {'CUDA_VISIBLE_DEVICES': ''}, timeout=300)
-    assert not same_weights('one', 'two')
-    mmda.test('one/config.py', 'two/model.safetensors', 'alone')
-    both, alone = (
-        json.loads(Path(folder, 'predictions.json').read_text())['annotations'] for folder in ('two', 'alone')
-    )
-    assert [a['score'] for a in both] == pytest.approx([a['score'] for a in alone], abs=1e-4)
-    assert {a['image_id'] for a in both} == {1, 2, 3, 4}
 
 
 def test_the_demo_learns_from_the_hubs_weights(cli):

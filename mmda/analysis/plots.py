@@ -35,7 +35,7 @@ def _panels(
 
 
 def comparison(path: PathLike, summary: Summary) -> None:
-    """Each seed's AP50, with each method's mean and spread."""
+    """Each seed's score, with each method's mean and spread."""
     with _panels(path, 1, (6.5, 1.1 + 0.38 * len(summary.rows))) as (axis,):
         base = summary.rows[0]
         if base.mean is not None:
@@ -50,7 +50,7 @@ def comparison(path: PathLike, summary: Summary) -> None:
         axis.set_yticks(range(len(names)), names)
         axis.set(
             ylim=(len(names) - 0.5, -0.5),
-            xlabel='AP50: each seed, and mean ± standard deviation (grey: source-only)',
+            xlabel=f'{summary.measure}: each seed, and mean ± standard deviation (grey: source-only)',
         )
 
 
@@ -131,3 +131,49 @@ def entropy(
         axes[-1].set_title(f'Gate at xi = {xi}: open (green) for {is_open.sum()} of {len(is_open)} proposals')
         for axis in axes:
             axis.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
+
+
+def discrepancy(path: PathLike, measure: str, curves: Mapping[str, Mapping[str, Curve]]) -> None:
+    """Per run, the scores on the validation data and the classifiers' discrepancy there, by iteration."""
+    styles = {
+        measure: ('C0', 'both classifiers'),
+        'classifier_1': ('C2:', 'first'),
+        'classifier_2': ('C4:', 'second'),
+    }
+    highest = max(value for own in curves.values() for value in own['discrepancy'].values())
+    with _panels(path, len(curves), (4.2, 3.2), sharey=True) as axes:
+        for axis, (name, own) in zip(axes, curves.items(), strict=True):
+            lines = [
+                axis.plot(list(own[key]), list(own[key].values()), style, marker='.', label=label)[0]
+                for key, (style, label) in styles.items()
+            ]
+            axis.set(title=name, xlabel='iteration', ylabel=f'{measure}, %')
+            other = axis.twinx()
+            lines += other.plot(*zip(*own['discrepancy'].items(), strict=True), 'C3.-', label='discrepancy')
+            other.set(ylim=(0, 1.1 * highest or 1), ylabel='discrepancy')
+        axes[0].figure.legend(handles=lines, loc='outside lower center', ncols=4)
+
+
+def boundaries(
+    path: PathLike,
+    grid: np.ndarray,
+    answers: Mapping[str, np.ndarray],
+    source: np.ndarray,
+    labels: np.ndarray,
+    target: np.ndarray,
+) -> None:
+    """Per title, the two classifiers' [2, H, W] ``answers`` on a ``grid`` [H, W, 2], under [N, 2] points."""
+    with _panels(path, len(answers), (3.8, 3.8)) as axes:
+        for axis, (title, own) in zip(axes, answers.items(), strict=True):
+            regions = np.where(own[0] == own[1], 2 * (own[0] % 2), 1)
+            axis.contourf(
+                *grid.transpose(2, 0, 1), regions, (-1, 0.5, 1.5, 3), colors=('#fdd', '0.25', '#dfd')
+            )
+            dots = [
+                axis.scatter(*source[labels % 2 == n].T, 4, colour) for n, colour in enumerate(('C3', 'C2'))
+            ]
+            dots.append(axis.scatter(*target.T, 4, 'C0'))
+            axis.set(title=title, xticks=[], yticks=[], aspect='equal')
+        names = 'source, one class', 'source, the other', 'target', 'the classifiers disagree'
+        handles = [*dots, Rectangle((0, 0), 1, 1, color='0.25')]
+        axes[0].figure.legend(handles, names, loc='outside lower center', ncols=4, markerscale=3)

@@ -1,4 +1,4 @@
-"""Looks inside a saved detector: its RoI vectors on true boxes, and UaDAN's entropy and gate."""
+"""Looks inside a saved model: its RoI vectors on true boxes, UaDAN's entropy and gate, and its boundaries."""
 
 from typing import Any
 
@@ -13,18 +13,18 @@ from mmda.models.passes import Given, Pass
 from mmda.models.resnet import Folder
 from mmda.progress import track
 from mmda.records import ImageSet, Kind
-from mmda.structures import Boxes, View
+from mmda.structures import Boxes, Query, View
 
 _PER_CLASS = 200
 _PROPOSALS = 20
 
 
 def _pass(model: SavedModel, path: str) -> Pass:
-    net = model.detector
+    net = model.net
     view = to_sample(open_image(path).pixels, model.scale, net.data_preprocessor.pad_size_divisor).view
     return Pass(
         net,
-        View(view.images.to(net.base_anchors.device), view.sizes.to(net.base_anchors.device), None),
+        View(view.images.to(net.device), view.sizes.to(net.device), None),
         Folder(),
     )
 
@@ -76,3 +76,10 @@ def entropy_and_gate(model: SavedModel, path: str, xi: float) -> tuple[Any, ...]
         boxes.xyxy[boxes.valid].cpu().numpy(),
         is_open[boxes.valid].cpu().numpy(),
     )
+
+
+def answers(model: SavedModel, grid: np.ndarray) -> np.ndarray:
+    """[2, H, W]: each classifier's label for the points ``grid`` [H, W, 2]."""
+    points = torch.from_numpy(grid).flatten(0, 1)
+    (found,) = model.net.val_step(Query(points, (1, 1), np.arange(len(points))))
+    return found.labels[1:].reshape(2, *grid.shape[:2])

@@ -13,7 +13,7 @@ class Row:
     """One method. Scores are in percent, and averaged over the seeds that finished."""
 
     method: str
-    scores: list[float]  # AP50 per finished seed
+    scores: list[float]  # per finished seed
     failed: int  # seeds that did not finish
     per_class: dict[str, float]
     minutes: float | None  # of training
@@ -35,9 +35,10 @@ class Summary:
 
     rows: list[Row]
     caption: str
+    measure: str = 'AP50'  # what the scores are
 
     def gain(self, row: Row) -> float | None:
-        """AP50 points over source-only."""
+        """Points over source-only."""
         base = self.rows[0]
         return None if row is base or row.mean is None or base.mean is None else row.mean - base.mean
 
@@ -65,8 +66,8 @@ def _finished(folders: Sequence[Path]) -> list[dict[str, Any]]:
     ]
 
 
-def summarise(folders: Mapping[str, Sequence[Path]]) -> Summary:
-    """From each method's run folders, one per seed."""
+def summarise(folders: Mapping[str, Sequence[Path]], measure: str = 'AP50') -> Summary:
+    """From each method's run folders, one per seed. ``measure`` is a key of their ``metrics.json``."""
     rows, everything = [], []
     for method, own in folders.items():
         everything += (runs := _finished(own))
@@ -76,18 +77,17 @@ def summarise(folders: Mapping[str, Sequence[Path]]) -> Summary:
         }
         minutes = mean(run['seconds'] for run in runs) / 60 if runs else None
         gigabytes = max(run['peak_mb'] for run in runs) / 1000 if runs else None
-        rows.append(
-            Row(method, [run['AP50'] for run in runs], len(own) - len(runs), per_class, minutes, gigabytes)
-        )
+        scores = [run[measure] for run in runs]
+        rows.append(Row(method, scores, len(own) - len(runs), per_class, minutes, gigabytes))
 
     def each(key: str) -> str:
         return ' and '.join(dict.fromkeys(str(run[key]) for run in everything)) or 'none'
 
     caption = (
-        f'AP50 (protocol {each("protocol")}) on {each("images")} images after {each("iterations")} '
+        f'{measure} (protocol {each("protocol")}) on {each("images")} images after {each("iterations")} '
         'iterations: mean and '
         'standard deviation over seeds. ~ marks a difference within the spread of the seeds. '
         f'Device: {each("device")}.'
     )
     caveats = dict.fromkeys(caveat for run in everything for caveat in run['caveats'])
-    return Summary(rows, ' '.join([caption, *caveats]))
+    return Summary(rows, ' '.join([caption, *caveats]), measure)

@@ -39,7 +39,7 @@ def cells(summary: Summary) -> list[list[str]]:
         ]
 
     return [
-        ['method', 'seeds', 'AP50', 'gain', 'gap closed', *classes, 'minutes', 'GB'],
+        ['method', 'seeds', summary.measure, 'gain', 'gap closed', *classes, 'minutes', 'GB'],
         *map(line, summary.rows),
     ]
 
@@ -81,7 +81,7 @@ def as_csv(summary: Summary) -> str:
         'method',
         'seeds',
         'failed',
-        'AP50',
+        summary.measure,
         'spread',
         'gain',
         'within_spread',
@@ -89,7 +89,7 @@ def as_csv(summary: Summary) -> str:
         'minutes',
         'GB',
     )
-    writer.writerow([*fixed, *(f'AP50 {name}' for name in classes)])
+    writer.writerow([*fixed, *(f'{summary.measure} {name}' for name in classes)])
     for row in summary.rows:
         gain = summary.gain(row)
         numbers = (

@@ -1,7 +1,8 @@
-"""The UaDAN paper's figures, for any finished runs."""
+"""The papers' figures, for any finished runs."""
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import mmda.register  # noqa: F401
 from mmda.analysis import plots, probes
 from mmda.apis.arguments import Paths, data_sets
 from mmda.config import RunConfig, load_config
+from mmda.datasets.examples import Inputs
 from mmda.drawing import draw_boxes, name_once, save_jpeg, sheet
 from mmda.errors import InputError
 from mmda.evaluation.voc import hits_and_false_alarms
@@ -20,6 +22,7 @@ from mmda.hardware import default_device
 from mmda.images import open_image
 from mmda.models.model_file import load_model
 from mmda.readers.domains import Data, load_domains
+from mmda.readers.labelling import load_examples
 from mmda.readers.predictions import read_predictions
 from mmda.records import Detections, ImageSet, Kind
 from mmda.runner.plugins import import_plugins
@@ -53,16 +56,47 @@ def _find_runs(runs: Paths) -> dict[str, Path]:
     return {os.path.relpath(label, start): folder for label, folder in zip(labels, folders, strict=True)}
 
 
-def _curves(folder: Path) -> tuple[plots.Curve, plots.Curve]:
-    """The detection loss in training and in validation. A resumed run's later log wins."""
-    training, validation = {}, {}
+def _logged(folder: Path, wanted: Callable[[str], bool]) -> plots.Curve:
+    """The sum of the scalars whose keys are ``wanted``, by iteration. A resumed run's later log wins."""
+    curve = {}
     for log in sorted(folder.glob('*/vis_data/scalars.json')):
         for entry in (json.loads(line) for line in log.read_text().splitlines() if line.endswith('}')):
-            if 'val_loss' in entry:
-                validation[entry['step']] = entry['val_loss']
-            if terms := [value for key, value in entry.items() if key.startswith('det.loss')]:
-                training[entry['step']] = sum(terms)
-    return dict(sorted(training.items())), dict(sorted(validation.items()))
+            if terms := [value for key, value in entry.items() if wanted(key)]:
+                curve[entry['step']] = sum(terms)
+    return dict(sorted(curve.items()))
+
+
+def _curves(folder: Path) -> tuple[plots.Curve, plots.Curve]:
+    """The detection loss in training and in validation."""
+    return _logged(folder, lambda key: key.startswith('det.loss')), _logged(folder, 'val_loss'.__eq__)
+
+
+def _analyze_labellers(folders: dict[str, Path], data: Data, out: Path) -> Analysis:
+    keys, figures = (data.metric, 'classifier_1', 'classifier_2', 'discrepancy'), [out / 'discrepancy.png']
+    final = {name: json.loads((folder / 'metrics.json').read_bytes()) for name, folder in folders.items()}
+    curves = {
+        name: {
+            key: _logged(folder, key.__eq__) | {final[name]['iterations']: final[name][key]} for key in keys
+        }
+        for name, folder in folders.items()
+    }
+    plots.discrepancy(figures[0], data.metric, curves)
+    if data.task == 'points':
+        sets = load_examples(data, {'source'}, {'target'}).sets
+        source, target = (Inputs(own, data.scale, None).take(np.arange(len(own))) for own in sets.values())
+        reach = 1.15 * np.abs(np.concatenate([source, target])).max()
+        grid = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 300, dtype=np.float32)] * 2), -1)
+        answers = {
+            f'{name}: {final[name][data.metric]:.1f}%': probes.answers(
+                load_model(folder / 'model.safetensors'), grid
+            )
+            for name, folder in folders.items()
+        }
+        figures.append(out / 'boundaries.png')
+        plots.boundaries(figures[1], grid, answers, source, np.asarray(sets['source'].values), target)
+    numbers = {name: {key: own[key] for key in keys} for name, own in final.items()}
+    write_json(out / 'analysis.json', numbers)
+    return Analysis(figures, numbers)
 
 
 def _side_by_side(path: Path, truth: ImageSet, found: dict[str, Detections]) -> None:
@@ -113,6 +147,14 @@ def analyze(runs: Paths, out: PathLike) -> Analysis:
     """
     folders, out = _find_runs(runs), Path(out)
     configs = {name: load_config(folder / 'config.py') for name, folder in folders.items()}
+    first, *others = (Data(**cfg.data) for cfg in configs.values())
+    if any(
+        data.task != first.task or (data.task != 'detection' and data.metric != first.metric)
+        for data in others
+    ):
+        raise InputError('These runs differ in their task or metric. Analyse them apart.')
+    if first.task != 'detection':
+        return _analyze_labellers(folders, first, out)
     methods = {name: [m for m in cfg.model.methods.values() if m] for name, cfg in configs.items()}
     baseline = next(
         (n for n in folders if [m.type for m in methods[n]] == ['Supervised']), next(iter(folders))
@@ -134,7 +176,7 @@ def analyze(runs: Paths, out: PathLike) -> Analysis:
         hits[name], false_alarms = hits_and_false_alarms(truth, found[name])
         import_plugins(configs[name].get('plugins', ()))
         model = load_model(folder / 'model.safetensors')
-        model.detector.to(default_device())
+        model.net.to(default_device())
         vectors = probes.object_vectors(model, objects)
         numbers[name] = own = {
             'found': int(hits[name].sum()),

@@ -1,4 +1,4 @@
-"""Detecting objects with a saved model."""
+"""Predicting with a saved model."""
 
 import os
 from dataclasses import replace
@@ -8,13 +8,13 @@ import numpy as np
 
 import mmda.register  # noqa: F401
 from mmda.apis.arguments import Paths, data_sets
+from mmda.apis.labelling import label
 from mmda.datasets.loaders import to_sample
-from mmda.drawing import draw_boxes, save_jpeg
-from mmda.errors import InputError
+from mmda.drawing import draw_boxes, output_names, refuse_inputs_within, save_jpeg
 from mmda.files import PathLike
 from mmda.hardware import default_device
 from mmda.images import open_image
-from mmda.models.model_file import load_model
+from mmda.models.model_file import SavedModel, load_model
 from mmda.progress import say, track
 from mmda.readers import coco
 from mmda.readers.formats import is_json_list, read_unlabelled
@@ -49,6 +49,8 @@ def predict(
 ) -> Path:
     """Write ``out/predictions.json``, which is returned, and each image with its boxes under ``out/images``.
 
+    A model that classifies writes only that file. One that segments also writes ``out/masks``.
+
     Args:
         model: A ``model.safetensors``.
         images: Image files, folders, or data sets, whose labels are not read.
@@ -56,36 +58,31 @@ def predict(
         image_root: Where a label file's image names start, if they are not found near it.
         draw_above: The least score of a drawn box. The JSON file has every detection.
     """
-    specs, drawn = parse_specs(data_sets(images, image_root), '', 'all'), Path(out, 'images').resolve()
+    specs, saved = parse_specs(data_sets(images, image_root), '', 'all'), load_model(model)
+    saved.net.to(default_device())
+    if saved.net.task == 'detection':
+        return _detect(saved, specs, Path(out), draw_above)
+    return label(saved, specs, Path(out))
+
+
+def _detect(model: SavedModel, specs: list[Spec], out: Path, draw_above: float) -> Path:
     found = ImageSet.join([read_unlabelled(spec) for spec in specs])
     found = check_images(replace(ImageSet.unlabelled(specs[0].path, found.paths), notes=found.notes))
     require_usable(found)
-    if any(Path(path).resolve().is_relative_to(drawn) for path in found.paths):
-        raise InputError(
-            f'{drawn} holds input images, and the drawn ones would go there. Choose another --out.'
-        )
+    refuse_inputs_within(out / 'images', found.paths)
     for note in found.notes:
         say(f'Note: {note}')
-    detector, classes, scale = load_model(model)
-    detector.to(default_device())
-    parts, taken = [], set()
-    for number, (path, name) in enumerate(
-        track(zip(found.paths, relative_names(found.paths), strict=True), 'Detecting', len(found))
-    ):
+    parts, divisor = [], model.net.data_preprocessor.pad_size_divisor
+    files = zip(found.paths, output_names(relative_names(found.paths), '.jpg'), strict=True)
+    for number, (path, file) in enumerate(track(files, 'Detecting', len(found))):
         pixels = open_image(path).pixels
-        (boxes,) = detector.val_step(
-            to_sample(pixels, scale, detector.data_preprocessor.pad_size_divisor, number)
-        )
+        (boxes,) = model.net.val_step(to_sample(pixels, model.scale, divisor, number))
         parts.append(boxes)
         shown = np.flatnonzero(boxes.scores >= draw_above)
-        texts = [f'{classes[boxes.labels[i]]} {boxes.scores[i]:.2f}' for i in shown]
-        file = Path(name).with_suffix('.jpg')
-        while str(file).lower() in taken:  # a.jpg beside a.png
-            file = file.with_stem(f'{file.stem}_')
-        taken.add(str(file).lower())
-        save_jpeg(draw_boxes(pixels, boxes.xyxy[shown], boxes.labels[shown], texts), drawn / file)
-    result = Path(out, 'predictions.json')
+        texts = [f'{model.classes[boxes.labels[i]]} {boxes.scores[i]:.2f}' for i in shown]
+        save_jpeg(draw_boxes(pixels, boxes.xyxy[shown], boxes.labels[shown], texts), out / 'images' / file)
+    result = out / 'predictions.json'
     write_predictions(
-        result, replace(found, classes=classes), Detections.join(parts), *_as_listed(specs, found)
+        result, replace(found, classes=model.classes), Detections.join(parts), *_as_listed(specs, found)
     )
     return result

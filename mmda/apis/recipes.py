@@ -12,29 +12,36 @@ from mmda.errors import InputError, did_you_mean
 from mmda.files import PathLike, read_text
 from mmda.runner.plugins import import_plugins
 
-
-def shipped_methods() -> list[str]:
-    """The folders of ``configs/``."""
-    return sorted(file.parent.name for file in shipped_configs().glob('[!_]*/preset_cpu.py'))
+_TASKS = 'detection', 'classification', 'segmentation'
 
 
-def _base_name(name: str, prefix: str, pattern: str, what: str) -> str:
-    known = [file.stem.removeprefix(prefix) for file in (shipped_configs() / 'source_only').glob(pattern)]
-    if name not in known:
-        raise InputError(f'There is no {what} {name!r}. {did_you_mean(name, known)}')
-    return prefix + name
+def shipped_methods(base: str = 'preset_cpu') -> list[str]:
+    """The folders of ``configs/`` that have a config for that preset or benchmark."""
+    return sorted(file.parent.name for file in shipped_configs().glob(f'[!_]*/{base}.py'))
 
 
-def preset_name(preset: str | None) -> str:
+def _bases() -> list[str]:
+    return [file.stem for file in (shipped_configs() / 'source_only').glob('*.py')]
+
+
+def preset_name(preset: str | None, task: str = 'detection') -> str:
     """The name of a preset's configs; by default of the one that suits the device."""
-    return _base_name(
-        preset or ('c4' if torch.cuda.is_available() else 'cpu'), 'preset_', 'preset_*.py', 'preset'
-    )
+    if task not in _TASKS:
+        raise InputError(f'There is no task {task!r}. {did_you_mean(task, _TASKS)}')
+    prefix, with_gpu = ('preset_', 'c4') if task == 'detection' else (f'preset_{task}_', 'gpu')
+    preset = preset or (with_gpu if torch.cuda.is_available() else 'cpu')
+    known = [match[1] for base in _bases() if (match := re.fullmatch(f'{prefix}([^_]+)', base))]
+    if preset not in known:
+        raise InputError(f'There is no preset {preset!r} for {task}. {did_you_mean(preset, known)}')
+    return prefix + preset
 
 
 def benchmark_name(benchmark: str) -> str:
     """The name of a benchmark's configs."""
-    return _base_name(benchmark, '', '*_to_*.py', 'benchmark')
+    known = [base for base in _bases() if not base.startswith('preset_')]
+    if benchmark not in known:
+        raise InputError(f'There is no benchmark {benchmark!r}. {did_you_mean(benchmark, known)}')
+    return benchmark
 
 
 def _take_methods(cfg: RunConfig, file: PathLike) -> None:
@@ -48,7 +55,8 @@ def _take_methods(cfg: RunConfig, file: PathLike) -> None:
     other = load_config(file)
     set_length(other, cfg.train_cfg.max_iters)
     cfg.model.methods = {name: method for name, method in other.model.methods.items() if method}
-    cfg.model.backbone.frozen_stages = other.model.backbone.frozen_stages
+    if 'frozen_stages' in cfg.model.backbone and 'frozen_stages' in other.model.backbone:
+        cfg.model.backbone.frozen_stages = other.model.backbone.frozen_stages
     if 'plugins' in other:
         import_plugins(other.plugins)
         cfg.plugins = other.plugins
@@ -60,14 +68,16 @@ def method_config(method: PathLike, base: str, iters: int | None, pretrained: Pa
     A file changes only the methods and the frozen stages, so that the detector and the budget stay equal.
     """
     from_file = Path(method).suffix == '.py'
-    if not from_file and method not in shipped_methods():
-        raise InputError(f'There is no method {method!r}. {did_you_mean(str(method), shipped_methods())}')
+    if not from_file and method not in (known := shipped_methods(base)):
+        raise InputError(f'There is no method {method!r} for {base}. {did_you_mean(str(method), known)}')
     cfg = load_config(shipped_configs() / ('source_only' if from_file else method) / f'{base}.py')
     if from_file:
         _take_methods(cfg, method)
     if iters is not None:
         set_length(cfg, iters)
     if pretrained:
+        if not cfg.model.backbone.get('init_cfg'):
+            raise InputError(f'{base} has no pretrained backbone. Leave out --pretrained.')
         cfg.model.backbone.init_cfg.checkpoint = (
             os.path.abspath(pretrained) if os.path.exists(pretrained) else str(pretrained)
         )

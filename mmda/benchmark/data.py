@@ -74,8 +74,12 @@ def _write_labelled(folder: Path, images: int) -> None:
         (folder / path).write_bytes(picture.getvalue())
 
 
-def _megabytes(field: str, file: str = '/proc/self/status') -> float:
-    return sum(map(int, re.findall(rf'^{field}:\s+(\d+)', Path(file).read_text(), re.M))) * 1024 / 1e6
+def _megabytes(field: str) -> float:
+    return (
+        sum(map(int, re.findall(rf'^{field}:\s+(\d+)', Path('/proc/self/status').read_text(), re.M)))
+        * 1024
+        / 1e6
+    )
 
 
 def _measured(job: Callable[[], Any]) -> tuple[float, float, Any]:
@@ -172,18 +176,15 @@ def time_score(images: int, with_stock: bool, folder: Path, repeats: int) -> lis
 
 def _run_loader(folder: Path) -> dict[str, Any]:
     from mmda.datasets.branch import Branch
-    from mmda.datasets.loaders import DualBranch, make_loader
+    from mmda.datasets.loaders import DualBranch, Loader
 
     images = _source(folder)
     length = len(images) // 8
-    batches = DualBranch(
-        {'source': Branch(images, 'source', 0, (128, 96), 32, 8, 0.5)}, _CLASSES, length, 0, 1
-    )
+    batches = DualBranch({'source': Branch(images, 'source', 0, (128, 96), 32, 8, 0.5)}, _CLASSES, length, 0)
     held, start = [], time.perf_counter()
-    for number, _ in enumerate(make_loader(batches, range(length), workers=2)):
+    for number, _ in enumerate(Loader(batches, range(length), workers=2)):
         if number in (length // 10, length - 10):
-            processes = ['self', *(child.pid for child in multiprocessing.active_children())]
-            held.append(sum(_megabytes('Pss', f'/proc/{pid}/smaps_rollup') for pid in processes))
+            held.append(_megabytes('VmRSS'))
     return {
         'mmda_ms': 1000 * (time.perf_counter() - start),
         'mmda_mb': held[1],
@@ -192,6 +193,6 @@ def _run_loader(folder: Path) -> dict[str, Any]:
 
 
 def loader_memory(images: int, folder: Path, repeats: int) -> list[dict[str, Any]]:
-    """One pass over the data with two workers: the memory of all processes, and its growth after a tenth."""
+    """One pass over the data with two workers: the process's memory, and its growth after a tenth."""
     _write_labelled(folder, images)
     return [_in_new_process(_run_loader, folder)]

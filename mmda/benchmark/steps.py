@@ -23,7 +23,7 @@ from mmda.structures import Batch
 Options = dict[str, Any] | None
 
 
-def _started(config: str, folder: Path, options: Options) -> tuple[Any, Batch]:
+def _started(config: str, folder: Path, options: Options) -> tuple[Any, list[Batch]]:
     """The runner of ``tools/train.py``, brought to just before its first iteration, and a batch."""
     write_pair(folder, (1, 1, 0), size=(608, 1216))
     data = {
@@ -98,7 +98,7 @@ def time_step(config: str, folder: Path, repeats: int, options: Options = None) 
         stock = StockStep(runner.model, runner.cfg.optim_wrapper, tuned, bf16)
         for group in stock.optim_wrapper.param_groups:  # the rate at which our warm-up starts
             group['lr'] *= runner.cfg.param_scheduler[0].start_factor
-        sides[name] = partial(stock, stock_batch(batch.views))
+        sides[name] = partial(stock, stock_batch(batch[0].views))
     return [_row(**_alternate(sides, repeats))]
 
 

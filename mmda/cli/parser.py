@@ -6,7 +6,7 @@ from typing import Any
 from mmda import __version__
 
 _LABELS = 'COCO or BDD100K JSON, a YOLO data.yaml, or a VOC, YOLO, KITTI, Cityscapes or Vistas folder'
-_METHODS = 'uadan, da_faster, swda, crda, cfa, gpa, source_only, oracle, or a Python file'
+_METHODS = 'uadan, da_faster, swda, crda, cfa, gpa, mcd, source_only, oracle, or a Python file'
 _WEIGHTS = "the backbone's weights: a file, or hf://OWNER/REPO"
 _METRICS = 'coco (default), voc07 (11 points) or voc (all points)'
 
@@ -50,12 +50,22 @@ def _run_options(command: ArgumentParser, data_required: bool) -> None:
     command.add_argument('--source', metavar='S', help=_LABELS, **several)
     command.add_argument('--target', metavar='T', help='folders of images, or data sets', **several)
     command.add_argument('--out', required=True, metavar='DIR', help='the folder to write to')
-    command.add_argument('--preset', help='cpu, c4 or fpn (default: c4 with a GPU, else cpu)')
+    command.add_argument('--task', help='detection (default), classification or segmentation')
+    command.add_argument(
+        '--preset', help='cpu, c4 or fpn; for other tasks cpu or gpu (default: by the device)'
+    )
     command.add_argument('--iters', type=int, metavar='N', help="default: the preset's")
     command.add_argument('--metric', help=_METRICS)
     _domain_options(command)
     command.add_argument('--pretrained', metavar='FILE', help=_WEIGHTS)
     _pairs(command, '--cfg-options', 'KEY=VALUE', "override the preset's settings")
+
+
+def _training_options(command: ArgumentParser) -> None:
+    command.add_argument(
+        '--auto-scale-lr', action='store_true', help='scale the learning rate with the batch'
+    )
+    command.add_argument('--log-to', nargs='+', metavar='NAME', help='also log to tensorboard or wandb')
 
 
 def _config_options(command: ArgumentParser) -> None:
@@ -86,9 +96,11 @@ def build_parser() -> ArgumentParser:
 
     adapt = add('adapt', 'train on labelled source images and unlabelled target images')
     _run_options(adapt, data_required=True)
-    adapt.add_argument('--method', help=f'{_METHODS} (default: uadan)')
+    adapt.add_argument('--method', help=f'{_METHODS} (default: uadan; for other tasks, mcd)')
     adapt.add_argument('--seed', type=int, metavar='K', help='default: 0')
     adapt.add_argument('--resume', action='store_true', help='continue the run in DIR, if there is one')
+    adapt.add_argument('--gpus', type=int, metavar='N', help='train in this many processes (default: 1)')
+    _training_options(adapt)
 
     compare = add('compare', 'train several methods over several seeds, at equal budget')
     compare.add_argument('--benchmark', metavar='NAME', help='such as city_to_foggy, in place of S, T and V')
@@ -102,7 +114,7 @@ def build_parser() -> ArgumentParser:
     analyze.add_argument('runs', nargs='+', metavar='RUN', help='the folder of a run, or of a comparison')
     analyze.add_argument('--out', required=True, metavar='DIR')
 
-    predict = add('predict', 'detect objects with a trained model')
+    predict = add('predict', 'detect, classify or segment with a trained model')
     predict.add_argument('model', metavar='MODEL', help='a model.safetensors')
     predict.add_argument('images', nargs='+', metavar='IMAGES', help='files, folders or data sets')
     predict.add_argument(
@@ -143,6 +155,7 @@ def build_parser() -> ArgumentParser:
         '--resume', nargs='?', const=True, metavar='CHECKPOINT', help='default: the newest, if any'
     )
     _config_options(train)
+    _training_options(train)
 
     test = add('test', 'score a checkpoint from a config, as tools/test.py does')
     test.add_argument('config', metavar='CONFIG')

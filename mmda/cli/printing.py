@@ -42,10 +42,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def score(metrics: dict[str, Any]) -> None:
-    table(('class', 'AP50'), ((name, f'{value:.1f}') for name, value in metrics['per_class'].items()))
+    column = {'accuracy': 'accuracy', 'class_mean': 'accuracy', 'mIoU': 'IoU'}.get(
+        metrics.get('measure', ''), 'AP50'
+    )
+    table(('class', column), ((name, f'{value:.1f}') for name, value in metrics['per_class'].items()))
     if metrics['absent']:
-        _print(f'Not scored, having no objects: {", ".join(metrics["absent"])}')
-    means = ', '.join(f'{key} {metrics[key]:.1f}' for key in ('AP50', 'AP75', 'mAP') if key in metrics)
+        _print(f'Not scored, having no examples: {", ".join(metrics["absent"])}')
+    keys = 'AP50', 'AP75', 'mAP', 'mIoU', 'accuracy', 'class_mean', 'classifier_1', 'classifier_2'
+    means = ', '.join(f'{key} {metrics[key]:.1f}' for key in keys if key in metrics)
     _print(f'{means} (protocol {metrics["protocol"]}, {metrics["images"]} images)')
     for caveat in metrics.get('caveats', ()):
         _print(f'Warning: {caveat}')
@@ -61,7 +65,10 @@ adapt, test = train, score
 
 
 def predict(file: Path) -> None:
-    _print(f'Predictions: {file}', f'Drawn images: {file.parent / "images"}')
+    _print(f'Predictions: {file}')
+    for title, name in (('Drawn images', 'images'), ('Masks', 'masks')):
+        if (file.parent / name).is_dir():
+            _print(f'{title}: {file.parent / name}')
 
 
 def convert(images: ImageSet) -> None:
@@ -79,7 +86,7 @@ def compare(result: Comparison) -> None:
 
 
 def analyze(result: Analysis) -> None:
-    keys = 'found', 'gained', 'lost', 'false_alarms', 'within_class', 'between_class'
+    keys = list(next(iter(result.numbers.values())))
     rows = ((name, *(round(numbers[key], 3) for key in keys)) for name, numbers in result.numbers.items())
     table(('run', *keys), rows)
     _print(*(f'Figure: {figure}' for figure in result.figures))

@@ -1,12 +1,10 @@
 """One domain's stream of training batches."""
 
-import os
-import zlib
-
 import cv2
 import numpy as np
 import torch
 
+from mmda.datasets.order import Order
 from mmda.images import fitted, open_image, resize
 from mmda.records import ImageSet, Kind
 from mmda.structures import Boxes, View
@@ -32,10 +30,7 @@ def plan_canvases(sizes: np.ndarray) -> np.ndarray:
 
 
 class Branch:
-    """Batch ``number`` is a function of the seed, the domain's name and that number alone.
-
-    So domains are shuffled independently, and workers, ranks and resumed runs need no shared state.
-    Only flat arrays are kept, which forked workers read without copying.
+    """Images are batched with others of their shape, in the order that :class:`Order` gives.
 
     Args:
         images: Crowd and difficult boxes are left out. A set without classes gives no ``truth``.
@@ -57,11 +52,10 @@ class Branch:
         batch_size: int,
         flip: float,
     ) -> None:
-        self.entropy = seed, zlib.crc32(domain.encode())
-        self.batch_size, self.flip, self.labelled = batch_size, flip, bool(images.classes)
-        self.paths = np.array([os.fsencode(path) for path in images.paths])
+        self.paths, self.labelled = images.paths, bool(images.classes)
         self.sizes = fitted(images.sizes, scale)
         self.canvases = plan_canvases(round_up(self.sizes, divisor))
+        self.order = Order(self._canvas_numbers(self.sizes), domain, seed, batch_size, flip)
 
         plain = np.flatnonzero(images.kinds == Kind.PLAIN)
         images = images.keep_boxes(plain[np.argsort(images.owners[plain], kind='stable')])
@@ -69,27 +63,14 @@ class Branch:
         self.xyxy, self.labels = (images.xyxy * np.tile(factors, 2)).astype(np.float32), images.labels
         self.starts = np.searchsorted(images.owners, np.arange(len(images) + 1))
         self.most_boxes = max(1, int(np.diff(self.starts).max()))
-        self._epoch: tuple[int, np.ndarray] = -1, np.empty(0)
 
     def _canvas_numbers(self, sizes: np.ndarray) -> np.ndarray:
         return (sizes[..., None, :] <= self.canvases).all(-1).argmax(-1)
 
-    def chosen(self, number: int) -> np.ndarray:
-        """The images [B] of a batch. An epoch shows every image, batched with others of its shape."""
-        batches = -(-len(self.paths) // self.batch_size)
-        epoch, position = divmod(number, batches)
-        if self._epoch[0] != epoch:
-            random = np.random.default_rng([*self.entropy, 0, epoch])
-            order = random.permutation(len(self.paths))
-            order = order[np.argsort(self._canvas_numbers(self.sizes[order]), kind='stable')]
-            self._epoch = epoch, random.permutation(np.resize(order, (batches, self.batch_size)))
-        return self._epoch[1][position]
-
     def batch(self, number: int) -> tuple[View, list[str]]:
         """The resized, mirrored and padded images of a batch, and their files."""
-        chosen = self.chosen(number)
-        mirrored = np.random.default_rng([*self.entropy, 1, number]).random(len(chosen)) < self.flip
-        files, sizes = [os.fsdecode(path) for path in self.paths[chosen]], self.sizes[chosen]
+        chosen, mirrored = self.order.chosen(number), self.order.mirrored(number)
+        files, sizes = [self.paths[i] for i in chosen], self.sizes[chosen]
         canvas = np.zeros((len(chosen), *self.canvases[self._canvas_numbers(sizes.max(0))], 3), np.uint8)
         for slot, file, size, mirror in zip(canvas, files, sizes, mirrored, strict=True):
             pixels = resize(open_image(file).pixels, size)

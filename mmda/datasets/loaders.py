@@ -1,15 +1,16 @@
 """Data loaders for training and for detection."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils._pytree import tree_map_only
 
 from mmda.datasets.branch import Branch, round_up
-from mmda.errors import InputError
+from mmda.datasets.examples import ExampleBranch
 from mmda.images import fitted, open_image, resize
 from mmda.structures import Batch, Sample, View
 
@@ -24,35 +25,42 @@ def to_sample(pixels: np.ndarray, scale: tuple[int, int], divisor: int, number: 
     )
 
 
-class DualBranch(Dataset):
-    """Item i is this rank's whole batch for iteration i: one view from each domain's branch.
+class DualBranch:
+    """Item i is this rank's ``parts`` batches for iteration i, each with one view per domain.
 
-    A file that went bad since it was checked gives its error as the item, so that a worker's traceback
-    does not bury the message.
+    Batches are numbered across ranks and parts, so two ranks see what one rank with two parts sees.
     """
 
     def __init__(
-        self, branches: Mapping[str, Branch], classes: Sequence[str], length: int, rank: int, ranks: int
+        self,
+        branches: Mapping[str, Branch | ExampleBranch],
+        classes: Sequence[str],
+        length: int,
+        seed: int,
+        parts: int = 1,
+        rank: int = 0,
+        ranks: int = 1,
     ) -> None:
         self.branches, self.metainfo = branches, {'classes': tuple(classes)}
-        self.length, self.rank, self.ranks = length, rank, ranks
+        self.length, self.seed, self.parts, self.rank, self.ranks = length, seed, parts, rank, ranks
 
     def __len__(self) -> int:
         return self.length
 
-    def __getitem__(self, iteration: int) -> Batch | InputError:
-        number = iteration * self.ranks + self.rank
-        try:
-            parts = {domain: branch.batch(number) for domain, branch in self.branches.items()}
-        except InputError as error:
-            return error
+    def __getitem__(self, iteration: int) -> list[Batch]:
+        first = (iteration * self.ranks + self.rank) * self.parts
+        return [self._batch(number) for number in range(first, first + self.parts)]
+
+    def _batch(self, number: int) -> Batch:
+        made = {domain: branch.batch(number) for domain, branch in self.branches.items()}
         return Batch(
-            {domain: view for domain, (view, _) in parts.items()},
-            [f for _, files in parts.values() for f in files],
+            {domain: view for domain, (view, _) in made.items()},
+            [file for _, files in made.values() for file in files],
+            int(np.random.SeedSequence([self.seed, number]).generate_state(1)[0]),
         )
 
 
-class Samples(Dataset):
+class Samples:
     """Single images to detect on."""
 
     def __init__(
@@ -72,20 +80,43 @@ class Samples(Dataset):
         return to_sample(open_image(self.paths[number]).pixels, self.scale, self.divisor, number)
 
 
-def _as_it_is(item: Any) -> Any:
-    return item
+def _pinned(tensor: torch.Tensor) -> torch.Tensor:
+    pinned = torch.empty_like(tensor, pin_memory=True)
+    pinned.numpy()[...] = tensor.numpy()  # torch's own copy would start a pool of threads in each worker
+    return pinned
 
 
-def make_loader(dataset: Dataset, order: Iterable[int], workers: int) -> DataLoader:
-    """Yields the items at ``order``. It leaves torch's global random stream alone."""
-    return DataLoader(
-        dataset,
-        batch_size=None,
-        sampler=order,
-        num_workers=min(
-            workers, len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else workers
-        ),
-        collate_fn=_as_it_is,
-        pin_memory=torch.cuda.is_available(),
-        generator=torch.Generator(),
-    )
+class Loader:
+    """Yields the items of ``dataset`` that ``sampler`` names, made ahead by ``workers`` threads.
+
+    Decoding and resizing release Python's lock. Unlike processes, threads need no shared memory, cannot
+    outlive a run, and are not killed under it by a signal to the whole job.
+    """
+
+    def __init__(self, dataset: Any, sampler: Any, workers: int) -> None:
+        self.dataset, self.sampler, self.workers = dataset, sampler, workers
+        self._gpu = torch.cuda.current_device() if torch.cuda.is_available() else None
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def _item(self, number: int) -> Any:
+        if self._gpu is None:
+            return self.dataset[number]
+        with torch.cuda.device(self._gpu):
+            return tree_map_only(torch.Tensor, _pinned, self.dataset[number])
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        if not self.workers:
+            yield from map(self._item, self.sampler)
+            return
+        pool, ahead = ThreadPoolExecutor(self.workers), deque[Future[Any]]()
+        try:
+            for number in self.sampler:
+                ahead.append(pool.submit(self._item, number))
+                if len(ahead) > 2 * self.workers:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

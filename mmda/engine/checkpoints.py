@@ -1,12 +1,13 @@
 """Training checkpoints: written whole, pruned only afterwards, and holding nothing but data."""
 
+import io
 import re
 import time
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import all_gather_object, broadcast_object_list, is_main_process
+from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
@@ -15,7 +16,7 @@ from mmda.files import PathLike, written_whole
 from mmda.progress import say
 from mmda.weights import FORMAT_VERSION, load_strictly, read_weights
 
-_CLOCK_INTERVAL = 20  # iterations between looks at the clock, on which the ranks must agree
+_CLOCK_INTERVAL = 20  # iterations between looks at the clock, where ranks must agree on it
 
 
 def list_checkpoints(work_dir: PathLike) -> list[Path]:
@@ -37,10 +38,6 @@ def newest_checkpoint(work_dir: PathLike) -> dict[str, Any] | None:
     return None
 
 
-def _random_state() -> list[torch.Tensor]:
-    return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_available() else [])]
-
-
 def restore(runner: Any, checkpoint: dict[str, Any]) -> None:
     """Put a run back where ``checkpoint`` left it."""
     load_strictly(runner.model, checkpoint['state_dict'], 'The checkpoint')
@@ -49,15 +46,11 @@ def restore(runner: Any, checkpoint: dict[str, Any]) -> None:
         scheduler.load_state_dict(state)
     runner.train_loop._iter = checkpoint['meta']['iter']
     runner.train_loop.seconds = checkpoint.get('seconds', 0.0)
-    host, *device = checkpoint['random'][runner.rank]
-    torch.set_rng_state(host)
-    if device and torch.cuda.is_available():
-        torch.cuda.set_rng_state(device[0])
 
 
 @HOOKS.register_module()
 class SafeCheckpointHook(Hook):
-    """Saves every ``interval`` iterations, every ``minutes`` and at the end; keeps the newest files."""
+    """Saves every ``interval`` iterations, every ``minutes``, at a stop and at the end; keeps the newest."""
 
     priority = 'VERY_LOW'
 
@@ -70,8 +63,9 @@ class SafeCheckpointHook(Hook):
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        due = [self.every_n_train_iters(runner, self.interval) or self.is_last_train_iter(runner)]
-        if self.every_n_train_iters(runner, _CLOCK_INTERVAL):
+        last = self.is_last_train_iter(runner) or runner.train_loop.stopping
+        due = [last or self.every_n_train_iters(runner, self.interval)]
+        if not runner.distributed or self.every_n_train_iters(runner, _CLOCK_INTERVAL):
             due[0] |= time.monotonic() - self._saved_at > self.seconds
             broadcast_object_list(due)
         if due[0]:
@@ -80,7 +74,6 @@ class SafeCheckpointHook(Hook):
 
     def _save(self, runner: Any, done: int) -> None:
         runner.train_loop.drain()
-        random = all_gather_object(_random_state())
         if not is_main_process():
             return
         checkpoint = {
@@ -88,12 +81,12 @@ class SafeCheckpointHook(Hook):
             'state_dict': runner.model.state_dict(),
             'optimizer': runner.optim_wrapper.state_dict(),
             'param_schedulers': [scheduler.state_dict() for scheduler in runner.param_schedulers or ()],
-            'random': random,
             'seconds': runner.train_loop.seconds,
         }
         path = Path(runner.work_dir, f'iter_{done}.pth')
-        with written_whole(path) as temporary, temporary.open('wb') as file:
-            torch.save(checkpoint, file)
+        torch.save(checkpoint, content := io.BytesIO())  # torch's own writer hides that a disk is full
+        with written_whole(path) as temporary:
+            temporary.write_bytes(content.getbuffer())
         files = list_checkpoints(runner.work_dir)
         for old in files[files.index(path) + self.keep :] if self.keep > 0 else ():
             old.unlink()

@@ -14,7 +14,7 @@ _FUSED = {'SGD': torch.optim.SGD, 'Adam': torch.optim.Adam, 'AdamW': torch.optim
 
 def check_optimiser(cfg: Mapping[str, Any]) -> None:
     """Raise on a setting that the loop would not honour."""
-    clip = cfg.get('clip_grad') or {}
+    clip, parts = cfg.get('clip_grad') or {}, cfg.get('accumulative_counts', 1)
     rules = (
         (
             cfg.get('type', 'OptimWrapper') == 'OptimWrapper',
@@ -22,10 +22,7 @@ def check_optimiser(cfg: Mapping[str, Any]) -> None:
         ),
         (cfg['optimizer']['type'] in _FUSED, f'optimizer.type must be one of {", ".join(_FUSED)}'),
         (not cfg['optimizer'].get('dampening'), 'optimizer.dampening must be 0'),
-        (
-            cfg.get('accumulative_counts', 1) == 1,
-            'accumulative_counts must be 1; raise the batch size instead',
-        ),
+        (isinstance(parts, int) and parts > 0, 'accumulative_counts must be a whole number from 1'),
         (
             set(clip) <= {'max_norm', 'norm_type'} and clip.get('norm_type', 2) == 2,
             'clip_grad takes only max_norm',

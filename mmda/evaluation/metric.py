@@ -1,11 +1,14 @@
 """Scoring inside MMEngine's validation and test loops."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mmengine.evaluator import BaseMetric
 
 from mmda.evaluation.scoring import score
+from mmda.files import PathLike
+from mmda.readers.predictions import write_predictions
 from mmda.records import Detections, ImageSet
 
 
@@ -25,3 +28,8 @@ class DetectionMetric(BaseMetric):
     def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
         self.found = Detections.join(results)
         return score(self.truth, self.found, self.metric, self.benchmark)
+
+    def write_predictions(self, folder: PathLike) -> None:
+        """Those of the latest evaluation."""
+        assert self.found is not None
+        write_predictions(Path(folder, 'predictions.json'), self.truth, self.found)

@@ -1,4 +1,4 @@
-"""Faster R-CNN's own four losses, on source labels or, for the oracle, on target labels."""
+"""The losses that labels give: on source labels or, for the oracle, on target labels."""
 
 from typing import Any
 
@@ -6,10 +6,11 @@ import torch.nn.functional as F
 from mmdet.registry import MODELS
 from torch import Tensor
 
-from mmda.models.method import Method
+from mmda.models.method import LABELLING, Method
 from mmda.models.passes import Matched, Pass, Step
 from mmda.models.targets import Targets
 from mmda.ops.boxes import take
+from mmda.records import IGNORED
 from mmda.structures import Boxes
 
 
@@ -60,6 +61,31 @@ class Supervised(Method):
 @MODELS.register_module()
 class Oracle(Supervised):
     """The detection loss on the target's own labels: what adaptation could at best hope to reach."""
+
+    domains = ('target',)
+    reads_target_labels = True
+
+
+@MODELS.register_module()
+class LabelLoss(Method):
+    """The cross-entropies of a labeller's two classifiers on the source, added."""
+
+    tasks = LABELLING
+    domains: tuple[str, ...] = ('source',)
+
+    def loss(self, step: Any) -> dict[str, Tensor]:
+        (domain,) = self.domains
+        labels = step.views[domain].labels.long()
+        first, second = (
+            F.cross_entropy(logits, labels, ignore_index=IGNORED, reduction='none')
+            for logits in step.logits(domain)
+        )
+        return {'loss_cls': (first + second).sum() / (labels != IGNORED).sum().clamp(min=1)}
+
+
+@MODELS.register_module()
+class LabelOracle(LabelLoss):
+    """The same on the target's own labels."""
 
     domains = ('target',)
     reads_target_labels = True

@@ -9,6 +9,8 @@ from mmda.models.passes import Pass, Step
 from mmda.models.roi_head import Rois
 from mmda.structures import Phase, Views
 
+LABELLING = 'classification', 'segmentation', 'points'  # the tasks of a Labeller
+
 
 class Method(nn.Module):
     """A term of the training objective. Only :meth:`loss` is required.
@@ -16,6 +18,8 @@ class Method(nn.Module):
     Register a subclass in MMDetection's ``MODELS`` and name it in the detector's ``methods``.
     """
 
+    name: str  # its key in the network's methods, set before setup
+    tasks: tuple[str, ...] = ('detection',)  # for the others, loss gets a LabelStep
     domains: tuple[str, ...] = ('source', 'target')  # the loader decodes only those that some method reads
     reads_target_labels = False  # true for the oracle alone
     predicts = False  # whether prediction needs the method, which is then saved with the model
@@ -28,8 +32,8 @@ class Method(nn.Module):
         """Further views made from the loader's, once per iteration."""
         return {}
 
-    def phases(self) -> tuple[Phase, ...] | None:
-        """The updates of one iteration, if there is more than one. At most one method may return any."""
+    def phases(self, active: tuple[str, ...]) -> tuple[Phase, ...] | None:
+        """An iteration's updates with the methods ``active``, if several. Only one method may have any."""
         return None
 
     def loss(self, step: Step) -> dict[str, Tensor]:

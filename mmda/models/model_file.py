@@ -1,4 +1,4 @@
-"""``model.safetensors``: a detector's weights with all that is needed to predict with them."""
+"""``model.safetensors``: a network's weights with all that is needed to predict with them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,7 +8,9 @@ from mmengine import DefaultScope
 from mmda.errors import InputError
 from mmda.files import PathLike
 from mmda.models.detector import DAFasterRCNN
+from mmda.models.labeller import Labeller
 from mmda.models.method import registered_methods
+from mmda.models.trainable import MethodSum
 from mmda.weights import load_strictly, read_weights, write_weights
 
 # Registries also hold classes that read files or run code, so a model file may name only these, and methods.
@@ -16,16 +18,17 @@ _TYPES = {
     *('DetDataPreprocessor', 'ResNet', 'ResNeXt', 'ResLayer', 'BN', 'SyncBN', 'GN', 'ReLU', 'FPN'),
     *('ChannelMapper', 'RPNHead', 'AnchorGenerator', 'DeltaXYWHBBoxCoder', 'StandardRoIHead'),
     *('SingleRoIExtractor', 'RoIAlign', 'BBoxHead', 'Shared2FCBBoxHead', 'Linear', 'nms'),
-    *('CrossEntropyLoss', 'L1Loss', 'SmoothL1Loss'),
+    *('CrossEntropyLoss', 'L1Loss', 'SmoothL1Loss', 'Layers'),
 }
 
 
 class SavedModel(NamedTuple):
-    """A detector in eval mode, with only those methods that it predicts with."""
+    """A network in eval mode, with only those methods that it predicts with."""
 
-    detector: DAFasterRCNN
+    net: Any  # a DAFasterRCNN or a Labeller
     classes: tuple[str, ...]
-    scale: tuple[int, int]  # images are resized to fit this long and short side, in pixels
+    scale: tuple[int, int]  # as in the config's data section
+    crop: float | None
 
 
 def _portable(cfg: Any) -> Any:
@@ -41,41 +44,48 @@ def _portable(cfg: Any) -> Any:
     }
 
 
-def describe(detector: DAFasterRCNN, classes: Sequence[str], scale: Sequence[int]) -> dict[str, Any]:
+def _kind(net: MethodSum) -> str:
+    return 'labeller' if isinstance(net, Labeller) else 'detector'
+
+
+def describe(
+    net: MethodSum, classes: Sequence[str], scale: Sequence[int], crop: float | None
+) -> dict[str, Any]:
     """The metadata of a model file or checkpoint, as plain JSON values."""
-    cfg = _portable(detector.stock_config | {'methods': detector.predicting_methods})
-    return {'classes': list(classes), 'scale': list(scale), 'detector': cfg}
+    cfg = _portable(net.stock_config | {'methods': net.predicting_methods})
+    return {'classes': list(classes), 'scale': list(scale), 'crop': crop, _kind(net): cfg}
 
 
-def save_model(path: PathLike, detector: DAFasterRCNN, description: dict[str, Any]) -> None:
-    """Write what prediction needs of the network that ``detector`` deploys, under stock parameter names."""
-    state = detector.deploy().state_dict()
-    write_weights(path, {key: value for key, value in state.items() if detector.keeps(key)}, description)
+def save_model(path: PathLike, net: MethodSum, description: dict[str, Any]) -> None:
+    """Write what prediction needs of the network that ``net`` deploys, under stock parameter names."""
+    state = net.deploy().state_dict()
+    write_weights(path, {key: value for key, value in state.items() if net.keeps(key)}, description)
 
 
-def load_for_prediction(detector: DAFasterRCNN, content: dict[str, Any], origin: PathLike) -> None:
+def load_for_prediction(net: MethodSum, content: dict[str, Any], origin: PathLike) -> None:
     """Fill what prediction needs from the ``content`` of a model file or checkpoint, or raise."""
-    for name in (
-        content['meta'].get('detector', {}).get('methods', {}).keys() - detector.predicting_methods.keys()
-    ):
+    for name in content['meta'].get(_kind(net), {}).get('methods', {}).keys() - net.predicting_methods.keys():
         raise InputError(f'{origin} predicts with the method {name}. Use the config that trained it.')
-    state = {key: value for key, value in content['state_dict'].items() if detector.keeps(key)}
-    unneeded = tuple(
-        f'methods.{name}.' for name in detector.methods if name not in detector.predicting_methods
-    )
-    load_strictly(detector, state, origin, optional=unneeded)
+    state = {key: value for key, value in content['state_dict'].items() if net.keeps(key)}
+    unneeded = tuple(f'methods.{name}.' for name in net.methods if name not in net.predicting_methods)
+    load_strictly(net, state, origin, optional=unneeded)
 
 
 def load_model(path: PathLike) -> SavedModel:
     """Open a model file, on the CPU."""
     content = read_weights(path)
     meta = content['meta']
-    if 'detector' not in meta:
-        raise InputError(
-            f'{path} is not an mmda model. Give the model.safetensors that a training run wrote.'
-        )
+    net: MethodSum
     with DefaultScope.overwrite_default_scope('mmdet'):
-        detector = DAFasterRCNN(train_cfg=None, **_portable(meta['detector']))
-    load_for_prediction(detector, content, path)
-    detector.eval()
-    return SavedModel(detector, tuple(meta['classes']), tuple(meta['scale']))
+        if 'detector' in meta:
+            net = DAFasterRCNN(train_cfg=None, **_portable(meta['detector']))
+        elif 'labeller' in meta:
+            net = Labeller(**_portable(meta['labeller']))
+        else:
+            raise InputError(
+                f'{path} is not an mmda model. Give the model.safetensors that a training run wrote.'
+            )
+    load_for_prediction(net, content, path)
+    net.eval()
+    width, height = meta['scale']
+    return SavedModel(net, tuple(meta['classes']), (width, height), meta.get('crop'))

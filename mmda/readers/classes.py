@@ -35,7 +35,7 @@ def _near_miss(name: str, others: Iterable[str]) -> str | None:
     return next((choices[word] for word in near or get_close_matches(key, choices, 1, 0.8)), None)
 
 
-def _option(old: str, new: str) -> str:
+def map_option(old: str, new: str) -> str:
     return f'--class-map {shlex.quote(f"{old}={new}")}'
 
 
@@ -49,7 +49,7 @@ def _relabel(images: ImageSet, names: Sequence[str | None], classes: Sequence[st
     return replace(images, classes=tuple(classes), labels=labels).keep_boxes(labels != _DROP)
 
 
-def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
+def distinct(names: Iterable[str | None]) -> tuple[str, ...]:
     """Each name once, in its first spelling."""
     first: dict[str, str] = {}
     for name in filter(None, names):
@@ -74,7 +74,7 @@ def rename(sets: Sequence[ImageSet], class_map: ClassMap, must_apply: bool = Tru
             )
     mapping = {fold(old): new for old, new in class_map.items()}
     names = [[mapping.get(fold(name), name) for name in images.classes] for images in sets]
-    return [_relabel(images, new, _distinct(new)) for images, new in zip(sets, names, strict=True)]
+    return [_relabel(images, new, distinct(new)) for images, new in zip(sets, names, strict=True)]
 
 
 def _used(images: ImageSet) -> list[str]:
@@ -96,9 +96,9 @@ def union(sets: Sequence[ImageSet], class_map: ClassMap) -> tuple[str, ...]:
                 if near and not settled & {fold(name), fold(near)}:
                     raise InputError(
                         f'{images.title} has {name!r} where {earlier.title} has {near!r}. Merge them with '
-                        f'{_option(name, near)}, or keep both with {_option(name, name)}.'
+                        f'{map_option(name, near)}, or keep both with {map_option(name, name)}.'
                     )
-    return _distinct(name for images in sets for name in images.classes)
+    return distinct(name for images in sets for name in images.classes)
 
 
 def align(images: ImageSet, classes: Sequence[str], drop_others: bool) -> ImageSet:
@@ -113,6 +113,6 @@ def align(images: ImageSet, classes: Sequence[str], drop_others: bool) -> ImageS
             guess = f'Did you mean {near!r}? ' if near else ''
             raise InputError(
                 f"{images.title} has the class {name!r}, which is not among the detector's ({shown}). {guess}"
-                f'Rename it with {_option(name, near or "NAME")}, or drop it with {_option(name, "")}.'
+                f'Rename it with {map_option(name, near or "NAME")}, or drop it with {map_option(name, "")}.'
             )
     return _relabel(images, images.classes, classes)

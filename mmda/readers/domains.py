@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -11,13 +11,16 @@ from mmda.readers.classes import align, rename, union
 from mmda.readers.formats import read_labelled, read_unlabelled
 from mmda.readers.spec import Spec, parse_specs
 from mmda.readers.validation import check_box_counts, check_images, repair_boxes, require_usable
-from mmda.records import ImageSet
+from mmda.records import Examples, ImageSet
+
+S = TypeVar('S', ImageSet, Examples)
 
 
 @dataclass(frozen=True)
 class Data:
     """The ``data`` section of a config. Each set is a path, a dict of ``Spec`` fields, or a list of those."""
 
+    task: Literal['detection', 'classification', 'segmentation', 'points'] = 'detection'
     source: Any = None
     target: Any = None
     val: Any = None
@@ -26,7 +29,11 @@ class Data:
     class_map: dict[str, str | None] = field(
         default_factory=dict
     )  # old name to new name, or to None to drop it
-    scale: tuple[int, int] = (1200, 600)  # images are resized to fit this long and short side, in pixels
+    scale: tuple[int, int] = (
+        1200,
+        600,
+    )  # pixels: the long and short side to fit; outside detection, width and height
+    crop: float | None = None  # classification: keep the middle square of this share of the short side
     metric: str = 'coco'
     protocol: str | None = None  # the benchmark's name
 
@@ -62,6 +69,8 @@ class Domains:
 
 def load(spec: Spec, labelled: bool = True, need_pixels: bool = True) -> ImageSet:
     """One data set, checked and repaired, with the class names that its files use."""
+    if spec.limit:
+        raise InputError(f'{spec.path}: detection has no limit. List the images to use in a split.')
     images = read_labelled(spec) if labelled else read_unlabelled(spec)
     if labelled and not images.classes:
         raise InputError(f'{images.title} has no boxes. Give a labelled data set.')
@@ -105,11 +114,11 @@ def load_domains(
         (d, align(images, classes, bool(data.classes)) if d in labelled else images) for d, images in parts
     ]
     sets = {domain: ImageSet.join([images for d, images in parts if d == domain]) for domain, _ in parts}
-    caveats += _keep_val_apart(sets)
+    caveats += keep_val_apart(sets)
     return Domains(sets, classes, tuple(caveats))
 
 
-def _keep_val_apart(sets: dict[str, ImageSet]) -> list[str]:
+def keep_val_apart(sets: dict[str, S]) -> list[str]:
     """Take the validation images out of labelled training sets, in place. Returns what could not be."""
     caveats = []
     for domain in sorted(sets.keys() - {'val'}) if 'val' in sets else ():

@@ -44,6 +44,26 @@ _SOURCES = {
             'or vistas/config.json and vistas/validation/instances/ (from the v1.2 archive)',
         ],
     ),
+    'gta5': (
+        'the ten parts of images and labels of "Playing for Data"',
+        'Richter et al., https://download.visinf.tu-darmstadt.de/data/from_games/',
+        ['gta5/{images,labels}/*.png'],
+    ),
+    'synthia': (
+        'SYNTHIA-RAND-CITYSCAPES',
+        'the SYNTHIA project, https://synthia-dataset.net/downloads/',
+        ['RAND_CITYSCAPES/{RGB,GT/LABELS}/*.png'],
+    ),
+    'visda': (
+        'train.tar and validation.tar of the classification track',
+        'the VisDA-2017 challenge, https://github.com/VisionLearningGroup/taskcv-2017-public',
+        ['visda/{train,validation}/<class>/'],
+    ),
+    'synsigns': (
+        'the synthetic traffic signs of Moiseev et al., 2013,',
+        'its authors',
+        ["synsigns/<GTSRB's class number, 0 to 42>/", 'or synsigns.npz, with x_train and y_train'],
+    ),
 }
 
 

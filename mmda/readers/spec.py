@@ -23,6 +23,8 @@ class Spec:
     fog: float | str | None = None  # Cityscapes: a beta of Foggy Cityscapes, or 'all'
     groups: Literal['crowd', 'drop'] = 'crowd'  # Cityscapes and Vistas: what becomes of group regions
     version: str | None = None  # Vistas: 'v1.2' or 'v2.0'; by default the first of them that is present
+    limit: int | None = None  # classification and segmentation: use only this many, chosen by their pixels
+    rotation: float = 0  # two moons: in degrees
     role: Role = 'all'
 
 
@@ -41,6 +43,9 @@ def parse_specs(given: Any, root: str, role: Role) -> list[Spec]:
     spec = Spec(**{'role': role, **options})
     if spec.groups not in ('crowd', 'drop'):
         raise InputError(f"groups is {spec.groups!r}; it must be 'crowd' or 'drop'.")
+
+    if spec.limit is not None and not (isinstance(spec.limit, int) and spec.limit > 0):
+        raise InputError(f'limit is {spec.limit!r}; it must be a whole number from 1.')
 
     def rooted(path: Any) -> str:
         return os.path.normpath(os.path.join(os.path.expanduser(root), os.path.expanduser(path)))

@@ -7,15 +7,20 @@ from mmengine.dataset import DefaultSampler
 from mmengine.dist import get_dist_info
 
 from mmda.datasets.branch import Branch
-from mmda.datasets.loaders import DualBranch, Samples, make_loader
+from mmda.datasets.examples import ExampleBranch, Inputs, Queries
+from mmda.datasets.loaders import DualBranch, Loader, Samples
 from mmda.engine.hooks import ValidationLossHook
 from mmda.engine.loop import Iterations
 from mmda.errors import InputError, did_you_mean
+from mmda.evaluation.labels import LabelMetric
 from mmda.evaluation.metric import DetectionMetric
 from mmda.models.method import Method, registered_methods
 from mmda.readers.domains import Data, Domains, load_domains
+from mmda.readers.labelling import ExampleDomains, load_examples
 
 _LOSS_IMAGES = 16  # of the validation data, the same ones each time
+
+AnyDomains = Domains | ExampleDomains
 
 
 def _methods(cfg: Config) -> list[type[Method]]:
@@ -36,36 +41,52 @@ def _divisor(cfg: Config) -> int:
     return cfg.model.data_preprocessor.get('pad_size_divisor', 1)
 
 
-def training_data(cfg: Config, data: Data) -> Domains:
+def load_usable(data: Data, *arguments: Any, **options: Any) -> AnyDomains:
+    """``load_domains`` or ``load_examples``, as the task needs. Raises unless all of it can be used."""
+    domains = (load_domains if data.task == 'detection' else load_examples)(data, *arguments, **options)
+    domains.require_usable()
+    return domains
+
+
+def training_data(cfg: Config, data: Data) -> AnyDomains:
     """The domains that the methods read. Only a method that says so gets the target's labels."""
     read = _domains_read(cfg)
     unlabelled = set() if any(method.reads_target_labels for method in _methods(cfg)) else read & {'target'}
-    return load_domains(data, labelled={'val', *read} - unlabelled, unlabelled=unlabelled)
+    return load_usable(data, labelled={'val', *read} - unlabelled, unlabelled=unlabelled)
 
 
-def training_parts(cfg: Config, data: Data, domains: Domains) -> dict[str, Any]:
+def training_parts(cfg: Config, data: Data, domains: AnyDomains) -> dict[str, Any]:
     """The runner's training loader."""
-    loading, length = cfg.train_dataloader, cfg.train_cfg.max_iters
-    options = cfg.randomness.seed, data.scale, _divisor(cfg), loading.batch_size, loading.flip
-    branches = {
-        domain: Branch(domains.sets[domain], domain, *options) for domain in sorted(_domains_read(cfg))
-    }
-    batches = DualBranch(branches, domains.classes, length, *get_dist_info())
-    return {'train_dataloader': make_loader(batches, Iterations(length), loading.num_workers)}
+    loading, length, seed = cfg.train_dataloader, cfg.train_cfg.max_iters, cfg.randomness.seed
+
+    def branch(domain: str) -> Branch | ExampleBranch:
+        drawing = loading.batch_size, loading.flip
+        if isinstance(domains, Domains):
+            return Branch(domains.sets[domain], domain, seed, data.scale, _divisor(cfg), *drawing)
+        return ExampleBranch(domains.sets[domain], domain, seed, data.scale, data.crop, *drawing)
+
+    branches = {domain: branch(domain) for domain in sorted(_domains_read(cfg))}
+    parts = cfg.optim_wrapper.get('accumulative_counts', 1)
+    batches = DualBranch(branches, domains.classes, length, seed, parts, *get_dist_info())
+    return {'train_dataloader': Loader(batches, Iterations(length), loading.num_workers)}
 
 
-def scoring_parts(cfg: Config, data: Data, domains: Domains) -> dict[str, Any]:
+def scoring_parts(cfg: Config, data: Data, domains: AnyDomains) -> dict[str, Any]:
     """The runner's validation and test loaders and evaluators, if there is validation data."""
     if 'val' not in domains.sets:
         return {}
-    samples = Samples(domains.sets['val'].paths, domains.classes, data.scale, _divisor(cfg))
-    loader = make_loader(
-        samples, DefaultSampler(samples, shuffle=False, seed=0), cfg.train_dataloader.num_workers
-    )
+    items: Samples | Queries
+    if isinstance(domains, Domains):
+        items = Samples(domains.sets['val'].paths, domains.classes, data.scale, _divisor(cfg))
+    else:
+        inputs = Inputs(domains.sets['val'], data.scale, data.crop)
+        items = Queries(inputs, domains.classes, data.task == 'segmentation')
+    loader = Loader(items, DefaultSampler(items, shuffle=False, seed=0), cfg.train_dataloader.num_workers)
+    metric: Any = DetectionMetric if isinstance(domains, Domains) else LabelMetric
     parts: dict[str, Any] = {}
     for mode in ('val', 'test'):
-        metric = DetectionMetric(domains.sets['val'], data.metric, data.protocol)
-        parts |= {f'{mode}_dataloader': loader, f'{mode}_cfg': {}, f'{mode}_evaluator': [metric]}
+        evaluator = [metric(domains.sets['val'], data.metric, data.protocol)]
+        parts |= {f'{mode}_dataloader': loader, f'{mode}_cfg': {}, f'{mode}_evaluator': evaluator}
     return parts
 
 

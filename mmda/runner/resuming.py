@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock, FileLock, Timeout
 from mmengine import Config
 
-from mmda.config import flatten
+from mmda.config import flatten, load_config
 from mmda.engine.checkpoints import list_checkpoints, newest_checkpoint
 from mmda.errors import InputError
 from mmda.files import PathLike
@@ -16,9 +17,45 @@ _FIXED = ('model', 'data', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'pa
 _FREE = ('data.root', 'num_workers', 'val_interval', 'cuda_graphs')
 
 
-def holds_run(folder: PathLike) -> bool:
-    """Whether ``folder`` has weights that a new run would overwrite."""
-    return bool(list_checkpoints(folder)) or Path(folder, 'model.safetensors').exists()
+def saved_weights(folder: PathLike) -> list[Path]:
+    """The files in ``folder`` that a new run would overwrite."""
+    return [*list_checkpoints(folder), *Path(folder).glob('model.safetensors')]
+
+
+def is_finished(cfg: Config, folder: PathLike) -> bool:
+    """Whether ``folder`` holds the whole result of this very run. Raises if it holds that of another."""
+    results = 'config.py', 'model.safetensors', 'cost.json', *['metrics.json'] * bool(cfg.data.get('val'))
+    if not all(Path(folder, name).exists() for name in results):
+        return False
+    check_same_run(cfg, folder)
+    return True
+
+
+def check_same_run(cfg: Config, folder: PathLike) -> None:
+    """Raise on the first setting in which ``cfg`` differs from the run in ``folder``."""
+    before, now = (fixed_settings(own, 1) for own in (load_config(Path(folder, 'config.py')), cfg))
+    if cfg.randomness.seed is None:
+        now['randomness.seed'] = before['randomness.seed']
+    check_unchanged(before, now, folder)
+
+
+def claim(folder: PathLike, seen: list[Path]) -> BaseFileLock:
+    """Lock ``folder``, whose :func:`saved_weights` were ``seen``. The lock ends with its process."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    lock, busy = (
+        FileLock(Path(folder, '.lock')),
+        InputError(f'Another run is using {folder}. Wait for it to end, or choose another folder.'),
+    )
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise busy from None
+    if saved_weights(folder) != seen:
+        lock.release()
+        raise busy
+    for unfinished in Path(folder).glob('.*.part'):  # of a run that was killed while it saved
+        unfinished.unlink()
+    return lock
 
 
 def earlier_run(cfg: Config) -> dict[str, Any] | None:
@@ -30,7 +67,7 @@ def earlier_run(cfg: Config) -> dict[str, Any] | None:
     else:
         checkpoint = newest_checkpoint(folder) if resume else None
         is_own = checkpoint is not None
-    if holds_run(folder) and not is_own:
+    if saved_weights(folder) and not is_own:
         advice = 'Choose' if resume else 'Pass --resume to continue it, or choose'
         raise InputError(f'{folder} already holds a run. {advice} another folder.')
     if checkpoint is not None and 'settings' not in checkpoint['meta']:
@@ -41,6 +78,8 @@ def earlier_run(cfg: Config) -> dict[str, Any] | None:
 def fixed_settings(cfg: Config, ranks: int) -> dict[str, str]:
     """The settings that a resumed run must share with its checkpoint, by dotted key."""
     sections = {key: cfg.to_dict().get(key) for key in _FIXED} | {'processes': ranks}
+    if cfg.get('auto_scale_lr', {}).get('enable'):
+        sections['auto_scale_lr'] = cfg.auto_scale_lr.to_dict()
     return {key: value for key, value in flatten(sections) if not key.endswith(_FREE)}
 
 

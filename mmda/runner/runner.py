@@ -4,7 +4,7 @@ import copy
 import logging
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,17 @@ from mmda.files import write_json, write_text
 from mmda.hardware import default_device, device_name, keep_freed_memory, peak_memory, precision_name
 from mmda.models.model_file import describe, load_for_prediction, save_model
 from mmda.progress import say
-from mmda.readers.domains import Data, Domains, load_domains
-from mmda.readers.predictions import write_predictions
-from mmda.runner.parts import scoring_parts, training_data, training_parts, validation_loss_hook
+from mmda.readers.domains import Data, Domains
+from mmda.runner.parts import (
+    AnyDomains,
+    load_usable,
+    scoring_parts,
+    training_data,
+    training_parts,
+    validation_loss_hook,
+)
 from mmda.runner.plugins import import_plugins
-from mmda.runner.resuming import check_unchanged, earlier_run, fixed_settings
+from mmda.runner.resuming import check_unchanged, claim, earlier_run, fixed_settings, saved_weights
 from mmda.runner.settings import check_settings
 from mmda.weights import load_strictly, read_weights
 
@@ -51,7 +57,7 @@ _AS_STOCK = (
     'default_scope',
     'randomness',
 )
-_FOR_TRAINING = ('train_cfg', 'optim_wrapper', 'param_scheduler')
+_FOR_TRAINING = ('train_cfg', 'optim_wrapper', 'param_scheduler', 'auto_scale_lr')
 
 
 def _start_process_group(cfg: Config) -> None:
@@ -79,12 +85,13 @@ class AdaptRunner(Runner):
     """Builds its loaders and evaluator from the config's ``data``, and checks all input before it starts."""
 
     data: Data
-    domains: Domains
+    domains: AnyDomains
     description: dict[str, Any]  # of the model, for its file
     provenance: dict[str, Any]  # how the weights were trained; it stands beside their score
     checkpoint_meta: dict[str, Any]
     metrics: dict[str, Any] | None = None  # once scored
     _has_loaded: bool
+    _claim: ExitStack  # holds the folder from the checks to the end of training
     _checkpoint: dict[str, Any] | None = None
 
     @classmethod
@@ -95,7 +102,7 @@ class AdaptRunner(Runner):
         import_plugins(cfg.get('plugins', ()))
         check_optimiser(cfg.optim_wrapper)
         _start_process_group(cfg)
-        checkpoint = earlier_run(cfg)
+        seen, checkpoint = saved_weights(cfg.work_dir), earlier_run(cfg)
         if cfg.randomness.seed is None:
             cfg.randomness.seed = int(
                 checkpoint['meta']['settings']['randomness.seed'] if checkpoint else sync_random_seed()
@@ -105,8 +112,11 @@ class AdaptRunner(Runner):
         if checkpoint:
             check_unchanged(checkpoint['meta']['settings'], settings, cfg.work_dir)
         domains = training_data(cfg, data)
-        domains.require_usable()
-        runner = cls._build(cfg, data, domains, training=True)
+        with ExitStack() as held:
+            if is_main_process():
+                held.callback(claim(cfg.work_dir, seen).release)
+            runner = cls._build(cfg, data, domains, training=True)
+            runner._claim = held.pop_all()
         runner.provenance = {
             'methods': [method.type for method in cfg.model.methods.values() if method],
             'iterations': cfg.train_cfg.max_iters,
@@ -118,7 +128,7 @@ class AdaptRunner(Runner):
         runner.description['provenance'] = runner.provenance
         runner.checkpoint_meta = {**runner.description, 'settings': settings}
         runner._checkpoint = checkpoint
-        if 'val' in domains.sets and cfg.model.methods.get('det'):
+        if isinstance(domains, Domains) and 'val' in domains.sets and cfg.model.methods.get('det'):
             runner.register_hook(validation_loss_hook(cfg, data, domains))
         return runner
 
@@ -137,19 +147,18 @@ class AdaptRunner(Runner):
             )
         if trained and data.classes and list(data.classes) != trained:
             raise InputError(
-                f"{weights} detects {', '.join(trained)}, not the config's {', '.join(data.classes)}."
+                f"{weights} has the classes {', '.join(trained)}, not the config's {', '.join(data.classes)}."
             )
-        domains = load_domains(data, labelled={'val'}, classes=trained)
-        domains.require_usable()
+        domains = load_usable(data, labelled={'val'}, classes=trained)
         runner = cls._build(cfg, data, domains, training=False)
         load_for_prediction(runner.model, content, weights)
         runner.provenance, runner._has_loaded = content['meta'].get('provenance', {}), True
         return runner
 
     @classmethod
-    def _build(cls, cfg: Config, data: Data, domains: Domains, training: bool) -> 'AdaptRunner':
+    def _build(cls, cfg: Config, data: Data, domains: AnyDomains, training: bool) -> 'AdaptRunner':
         model = copy.deepcopy(cfg.model)
-        head = model.roi_head.bbox_head
+        head = model.roi_head.bbox_head if isinstance(domains, Domains) else model.head
         if head.get('num_classes') not in (None, len(domains.classes)):
             raise InputError(
                 f'num_classes is {head.num_classes}, but the data has {len(domains.classes)}. Set it to None.'
@@ -162,35 +171,34 @@ class AdaptRunner(Runner):
         # Loggers and visualisers are shared by name, so two runs in one process need different names.
         runner = cls(model, cfg.work_dir, experiment_name=f'mmda-{uuid.uuid4().hex[:6]}', cfg=cfg, **parts)
         runner.data, runner.domains = data, domains
-        runner.description = describe(runner.model, domains.classes, data.scale)
+        runner.description = describe(runner.model, domains.classes, data.scale, data.crop)
         for line in domains.summary():
             runner._tell(line)
         return runner
 
     def train(self) -> Any:
         """Train, save ``model.safetensors`` and score it, if there is validation data."""
-        with self._progress():
-            super().train()
-        if is_main_process():
-            save_model(Path(self.work_dir, 'model.safetensors'), self.model, self.description)
-            loop: Any = self.train_loop
-            cost = {
-                'device': device_name(default_device()),
-                'seconds': loop.seconds,
-                'peak_mb': peak_memory(),
-            }
-            write_json(Path(self.work_dir, 'cost.json'), cost)
-        if 'val' in self.domains.sets:
-            self.test()
+        with self._claim:
+            with self._progress():
+                super().train()
+            self._save_model()
+            if 'val' in self.domains.sets:
+                self.test()
         return self.model
+
+    @master_only
+    def _save_model(self) -> None:
+        save_model(Path(self.work_dir, 'model.safetensors'), self.model, self.description)
+        loop: Any = self.train_loop
+        cost = {'device': device_name(default_device()), 'seconds': loop.seconds, 'peak_mb': peak_memory()}
+        write_json(Path(self.work_dir, 'cost.json'), cost)
 
     def test(self) -> dict[str, Any]:
         """Score the validation data, and write ``metrics.json`` and ``predictions.json``."""
         with self._progress():
             self.metrics = super().test() | {'caveats': list(self.domains.caveats), **self.provenance}
-        found = self.test_evaluator.metrics[0].found
-        if found is not None:
-            write_predictions(Path(self.work_dir, 'predictions.json'), self.domains.sets['val'], found)
+        if is_main_process():
+            self.test_evaluator.metrics[0].write_predictions(self.work_dir)
             write_json(Path(self.work_dir, 'metrics.json'), self.metrics)
         return self.metrics
 
@@ -231,6 +239,20 @@ class AdaptRunner(Runner):
         with _from_config('param_scheduler'):
             return super().build_param_scheduler(scheduler)
 
+    def scale_lr(self, optim_wrapper: Any, auto_scale_lr: Any = None) -> None:
+        """In proportion to the images per domain and optimiser step, accumulated ones included."""
+        if auto_scale_lr and auto_scale_lr.get('enable'):
+            parts = self.cfg.optim_wrapper.get('accumulative_counts', 1)
+            ratio = (
+                self.cfg.train_dataloader.batch_size
+                * parts
+                * self.world_size
+                / auto_scale_lr['base_batch_size']
+            )
+            for group in optim_wrapper.param_groups:
+                group['lr'] *= ratio
+            self._tell(f'The learning rate is scaled by {ratio:g}.')
+
     def dump_config(self) -> None:
         """Left to :meth:`load_or_resume`, so that only a run that starts writes one."""
 
@@ -239,7 +261,6 @@ class AdaptRunner(Runner):
             if self.cfg.get('load_from'):
                 self.model.pretrained.clear()
             super()._init_model_weights()
-            torch.manual_seed(self.seed + self.rank)
 
     def load_or_resume(self) -> None:
         if self._has_loaded:

@@ -8,13 +8,14 @@ from mmengine import Config
 from msgspec import Meta, Struct
 
 from mmda.errors import InputError, did_you_mean
+from mmda.evaluation.labels import METRICS
 from mmda.evaluation.scoring import check_metric
 from mmda.readers.domains import Data
 
 Count = Annotated[int, Meta(ge=1)]
 
 # Sections of stock configs that would have no effect here.
-_UNUSED = ('val_dataloader', 'test_dataloader', 'val_evaluator', 'test_evaluator', 'auto_scale_lr', 'compile')
+_UNUSED = ('val_dataloader', 'test_dataloader', 'val_evaluator', 'test_evaluator', 'compile')
 
 
 class _Loading(Struct, forbid_unknown_fields=True):
@@ -35,12 +36,18 @@ class _Randomness(Struct, forbid_unknown_fields=True):
     deterministic: bool = False
 
 
+class _Scaling(Struct, forbid_unknown_fields=True):
+    base_batch_size: Count
+    enable: bool = False
+
+
 class _Settings(Struct):
     data: Data
     train_dataloader: _Loading
     train_cfg: _Loop
     randomness: _Randomness
     optim_wrapper: dict
+    auto_scale_lr: _Scaling | None = None
 
 
 def check_settings(cfg: Config) -> None:
@@ -57,5 +64,14 @@ def check_settings(cfg: Config) -> None:
     except msgspec.ValidationError as error:
         raise InputError(f'A setting is wrong: {error}.'.replace('`$.', '`')) from None
     if min(data.scale) < 1:
-        raise InputError(f'data.scale is {data.scale}; it must be a long and a short side in pixels.')
-    check_metric(data.metric)
+        raise InputError(f'data.scale is {data.scale}; it must be two lengths in pixels.')
+    if data.task != (task := cfg.model.get('task', 'detection')):
+        raise InputError(f'data.task is {data.task!r}, but the model is for {task}.')
+    if data.crop is not None and not (task == 'classification' and 0 < data.crop <= 1):
+        raise InputError(f'data.crop is {data.crop}; it is for classification, and lies between 0 and 1.')
+    if task == 'detection':
+        check_metric(data.metric)
+    elif data.metric not in METRICS[task]:
+        raise InputError(
+            f'{task.capitalize()} has no metric {data.metric!r}. {did_you_mean(data.metric, METRICS[task])}'
+        )

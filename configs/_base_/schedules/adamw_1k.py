@@ -6,3 +6,4 @@ param_scheduler = [
     dict(type='LinearLR', start_factor=0.1, by_epoch=False, end=50),
     dict(type='MultiStepLR', milestones=[800], gamma=0.1, by_epoch=False),
 ]
+auto_scale_lr = dict(enable=False, base_batch_size=2)

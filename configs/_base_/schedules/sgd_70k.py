@@ -10,3 +10,4 @@ param_scheduler = [
     dict(type='LinearLR', start_factor=1 / 3, by_epoch=False, end=500),
     dict(type='MultiStepLR', milestones=[50000], gamma=0.1, by_epoch=False),
 ]
+auto_scale_lr = dict(enable=False, base_batch_size=1)

@@ -1,0 +1,13 @@
+_base_ = ['labellers/svhn.py', 'schedules/adam_digits.py', 'runtime.py']
+
+data = dict(
+    task='classification',
+    protocol='svhn_to_mnist',
+    root='data',
+    source=dict(path='svhn', official='svhn', images=73257),
+    target=dict(path='mnist', official='mnist', images=60000),
+    val=dict(path='mnist', official='mnist', images=10000),
+    scale=(32, 32),
+    metric='accuracy',
+)
+train_cfg = dict(max_iters=20000, val_interval=2000)

@@ -1,0 +1,13 @@
+_base_ = ['labellers/signs.py', 'schedules/adam_digits.py', 'runtime.py']
+
+data = dict(
+    task='classification',
+    protocol='synsigns_to_gtsrb',
+    root='data',
+    source=dict(path='synsigns', official='synsigns', images=100000),
+    target=dict(path='gtsrb', official='gtsrb', images=26640),
+    val=dict(path='gtsrb', official='gtsrb', images=12630),
+    scale=(40, 40),
+    metric='accuracy',
+)
+train_cfg = dict(max_iters=20000, val_interval=2000)

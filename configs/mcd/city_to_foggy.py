@@ -1,0 +1,3 @@
+_base_ = '../_base_/city_to_foggy.py'
+
+model = dict(methods=dict(mcd=dict(type='DetectorMCD', start=10000)))

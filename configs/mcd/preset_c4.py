@@ -1,0 +1,3 @@
+_base_ = '../_base_/preset_c4.py'
+
+model = dict(methods=dict(mcd=dict(type='DetectorMCD', start=10000)))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/preset_classification_cpu.py'
+
+model = dict(methods=dict(mcd=dict(type='MCD', repeats=1)))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/svhn_to_mnist.py'
+
+model = dict(methods=dict(mcd=dict(type='MCD')))

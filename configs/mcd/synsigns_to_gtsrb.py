@@ -1,0 +1,3 @@
+_base_ = '../_base_/synsigns_to_gtsrb.py'
+
+model = dict(methods=dict(mcd=dict(type='MCD')))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/synthia_to_city.py'
+
+model = dict(methods=dict(mcd=dict(type='MCD')))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/usps_to_mnist_full.py'
+
+model = dict(methods=dict(mcd=dict(type='MCD')))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/gta5_to_city.py'
+
+model = dict(methods=dict(labels=dict(type='LabelOracle')))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/preset_classification_gpu.py'
+
+model = dict(methods=dict(labels=dict(type='LabelOracle')))

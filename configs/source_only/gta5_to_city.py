@@ -1,0 +1,1 @@
+_base_ = '../_base_/gta5_to_city.py'

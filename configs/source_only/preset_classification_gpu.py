@@ -1,0 +1,1 @@
+_base_ = '../_base_/preset_classification_gpu.py'

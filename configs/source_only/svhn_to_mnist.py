@@ -1,0 +1,1 @@
+_base_ = '../_base_/svhn_to_mnist.py'

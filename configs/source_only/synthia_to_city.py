@@ -1,0 +1,1 @@
+_base_ = '../_base_/synthia_to_city.py'

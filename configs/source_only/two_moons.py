@@ -1,0 +1,1 @@
+_base_ = '../_base_/two_moons.py'
