@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -40,6 +42,16 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 def precision_name(precision: Precision, device: torch.device) -> str:
     """``'bfloat16'`` or ``'float32'``, for reports."""
     return str(compute_dtype(precision, device)).removeprefix('torch.')
+
+
+@contextmanager
+def without_tuning() -> Iterator[None]:
+    """Stop cuDNN from timing its algorithms, which does not pay where each image may have a new size."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def peak_memory() -> float:

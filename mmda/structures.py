@@ -4,6 +4,7 @@ Shapes are fixed: B images, and N slots per image of which ``valid`` marks the o
 float32 (x1, y1, x2, y2) in pixels of the resized image. Classes count from 0; background is the last.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -90,6 +91,9 @@ class Trainable(Protocol):
 
     def trained_by(self, phase: Phase) -> list[Parameter]:
         """The parameters that ``phase`` may update."""
+
+    def buffers(self) -> Iterator[Tensor]:
+        """All that a forward pass may write to."""
 
     def running_statistics(self) -> list[Tensor]:
         """The flat buffers that each forward pass moves, and that ranks must average."""

@@ -221,23 +221,54 @@ def test_one_seed_gives_one_detector_whatever_the_method():
     assert all(torch.equal(value, states[1][key]) for key, value in states[0].items())
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason='needs a GPU')
+def gpu_history(net, cuda_graphs, unsynced=True):
+    """The loss and the gradient of each of five steps, which leave the weights as they are."""
+    net.cuda()
+    updater = Updater(net, build_fused(net, {'optimizer': {'type': 'SGD', 'lr': 0.0}}), cuda_graphs)
+    history = []
+    for iteration in range(5):
+        views = tree_map_only(torch.Tensor, torch.Tensor.pin_memory, views_for(net, iteration))
+        torch.cuda.set_sync_debug_mode(
+            'error' if unsynced and iteration > 1 else 'default'
+        )  # a capture syncs
+        try:
+            report = updater([Batch(views, [], iteration)], iteration)
+            net.update(iteration + 1, 5)
+        finally:
+            torch.cuda.set_sync_debug_mode('default')
+        history += [report.values, *(phase.gradient.clone() for phase in updater._phases.values())]
+        report.read()
+    return history, updater.graphs
+
+
+def assert_near(history, expected):
+    for ours, theirs in zip(history, expected, strict=True):
+        assert (ours - theirs).norm() <= 0.01 * theirs.norm()
+
+
+@pytest.mark.gpu
 @every_model
 def test_on_a_gpu_captured_steps_equal_eager_ones_and_never_sync(form, name):
-    histories = []
-    for cuda_graphs in (False, True):
-        net = model_of(form, name).cuda()
-        updater = Updater(net, build_fused(net, {'optimizer': {'type': 'SGD', 'lr': 1e-5}}), cuda_graphs)
-        histories.append([])
-        for iteration in range(6):
-            views = tree_map_only(torch.Tensor, torch.Tensor.pin_memory, views_for(net, iteration))
-            torch.cuda.set_sync_debug_mode('error' if iteration > 2 else 'default')  # capturing itself syncs
-            try:
-                report = updater([Batch(views, [], iteration)], iteration)
-                net.update(iteration + 1, 6)
-            finally:
-                torch.cuda.set_sync_debug_mode('default')
-            histories[-1].append(next(iter(report.read()[0].values())))
-    assert updater.graphs is not None
-    assert updater.graphs.captured
-    assert histories[1] == pytest.approx(histories[0], rel=2e-2)
+    (eager, _), (replayed, graphs) = (
+        gpu_history(model_of(form, name), captured) for captured in (False, True)
+    )
+    assert (graphs.fault, len(graphs.captured)) == (None, len(set(model_of(form, name).plan(0))))
+    assert_near(replayed, eager)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize('kind', ['reads the host', 'goes stale'])
+def test_on_a_gpu_a_step_that_cannot_be_replayed_runs_eagerly(kind):
+    def fault(x):
+        if kind == 'reads the host':
+            return x * x.max().item()
+        return x * (1000 if torch.cuda.is_current_stream_capturing() else 1)
+
+    results = []
+    for captured in (False, True):
+        net = build('small')
+        net.methods['planted'] = Planted(fault)
+        results.append(gpu_history(net, captured, unsynced=False))
+    (eager, _), (history, graphs) = results
+    assert graphs.fault
+    assert_near(history, eager)

@@ -9,6 +9,8 @@ import torch
 import torchvision
 
 from mmda.ops import matching, native
+from mmda.ops.convolution import conv_relu
+from mmda.ops.dropout import Dropout
 from mmda.ops.pyramid import Pyramid
 
 
@@ -17,21 +19,24 @@ def random_boxes(*shape, extent=100.0):
     return torch.cat([boxes[..., :2] - 8, boxes[..., :2] + boxes[..., 2:] * 0.6], -1)
 
 
-def check_nms(count, limit):
+def check_nms(count, limit, device='cpu'):
     torch.manual_seed(count)
     boxes, valid = random_boxes(2, count), torch.rand(2, count) > 0.2
-    for keep, group, used in zip(native.nms(boxes, valid, 0.4, limit), boxes, valid, strict=True):
+    for keep, group, used in zip(
+        native.nms(boxes.to(device), valid.to(device), 0.4, limit), boxes, valid, strict=True
+    ):
         index = used.nonzero()[:, 0]
         expected = index[torchvision.ops.nms(group[index], -index.float(), 0.4)][:limit]
         assert keep.nonzero()[:, 0].tolist() == expected.tolist()
 
 
-def check_roi_align(size, step, samples):
+def check_roi_align(size, step, samples, device='cpu', channels=5):
     torch.manual_seed(size)
-    maps = [torch.randn(2, 5, *shape, requires_grad=True) for shape in ((12, 15), (6, 8))]
+    maps = [torch.randn(2, channels, *shape, requires_grad=True) for shape in ((12, 15), (6, 8))]
     boxes, level = random_boxes(2, 3), torch.tensor([[0, 1, 0], [1, 1, 0]])
     boxes[0, 0] = 0  # an unused slot
-    ours = native.roi_align(Pyramid.of(maps, (8, 16)), boxes, level, size, step, samples)
+    pyramid = Pyramid.of([m.to(device) for m in maps], (8, 16))
+    ours = native.roi_align(pyramid, boxes.to(device), level.to(device), size, step, samples).cpu()
     both = [
         torchvision.ops.roi_align(m, list(boxes), size, 1 / s, samples, True)
         for m, s in zip(maps, (8, 16), strict=True)
@@ -51,6 +56,16 @@ def test_nms_keeps_torchvisions_first_boxes(count, limit):
 @pytest.mark.parametrize(('size', 'step', 'samples'), [(1, 1, 0), (7, 1, 0), (7, 1, 2), (14, 2, 0)])
 def test_roi_align_and_its_gradient_equal_torchvisions(size, step, samples):
     check_roi_align(size, step, samples)
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_the_kernels_are_used_and_equal_torchvision():
+    assert native.can_capture(torch.device('cuda', 0))
+    for case in ((1, 5), (33, 100), (700, 700), (12_000, 2000), (6000, 30)):
+        check_nms(*case, device='cuda')
+    for case in ((1, 1, 0), (7, 1, 0), (7, 1, 2), (14, 2, 0)):
+        for channels in (1, 600):
+            check_roi_align(*case, device='cuda', channels=channels)
 
 
 def test_the_kernels_equal_torchvision_in_tritons_interpreter():
@@ -79,6 +94,44 @@ def test_the_kernels_compile_for_an_h100(dtype, monkeypatch, tmp_path):
             triton.compiler.ASTSource(kernel, signature, constants), GPUTarget('cuda', 90, 32)
         )
         assert compiled.asm['cubin']
+
+
+@pytest.mark.parametrize('device', ['cpu', pytest.param('cuda', marks=pytest.mark.gpu)])
+@pytest.mark.parametrize('dtype', [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    'shape',
+    [
+        (3, 16, 7, 2, 3),
+        (16, 32, 1),
+        (16, 16, 3, 1, 2, 2),
+        (16, 16, 3, 2, 1, 1, 4),
+        (512, 8, 3, 2, 1),
+        (256, 8, 1, 2),
+    ],
+)
+@pytest.mark.parametrize('with_residual', [False, True])
+def test_the_fused_convolution_and_its_gradients_equal_the_separate_calls(
+    device, dtype, shape, with_residual
+):
+    torch.manual_seed(0)
+    conv = torch.nn.Conv2d(*shape).to(device, dtype, memory_format=torch.channels_last)
+    x = torch.randn(2, 9, 12, shape[0], device=device, dtype=dtype).permute(0, 3, 1, 2).requires_grad_()
+    residual, upstream = (torch.randn_like(conv(x)) for _ in range(2))
+    inputs = x, conv.weight, conv.bias, *[residual.requires_grad_()] * with_residual
+    ours = conv_relu(*inputs[:3], conv, *inputs[3:])
+    expected = conv(x) + with_residual * residual
+    upstream *= expected.abs() > 0.05  # where rounding cannot move the ReLU
+    for a, b in zip(
+        *([y, *torch.autograd.grad(y, inputs, upstream)] for y in (ours, expected.relu())), strict=True
+    ):
+        assert (a - b).float().norm() < 0.01 * b.float().norm()
+
+
+def test_dropout_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.2)(torch.ones(10**5))
+    assert dropped.unique().tolist() == [0, 1.25]
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
 
 
 def test_matching_in_chunks_changes_nothing(monkeypatch):

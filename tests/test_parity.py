@@ -1,11 +1,15 @@
 """The fixed-shape path against stock MMDetection, on the same weights."""
 
+from functools import partial
+
 import pytest
 import torch
 from detectors import MODELS, build, make_view, model_config
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
+from torch.utils._pytree import tree_map_only
 
+from mmda.engine.gradients import Gradients
 from mmda.methods.supervised import detection_losses
 from mmda.models.passes import Matched, Step
 from mmda.structures import Phase, Sample
@@ -118,3 +122,20 @@ def test_detections_equal_the_stock_predictors(form, options):
     their_rows = torch.column_stack([theirs.bboxes, theirs.labels, theirs.scores * 100])
     distances = torch.cdist(our_rows, their_rows, p=torch.inf)
     assert max(distances.amin(0).max(), distances.amin(1).max()) < 0.01
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize('form', ['c4', 'fpn'])
+def test_on_a_gpu_losses_and_gradients_equal_the_cpus(form, monkeypatch):
+    rand, results = torch.rand, []
+    monkeypatch.setattr(torch, 'rand', lambda *shape, device=None, **rest: rand(*shape, **rest).to(device))
+    monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
+    for device in ('cpu', 'cuda'):
+        net = build(form).to(device)
+        gradients = Gradients(net, net.plan(0)[0])
+        gradients(
+            {'source': tree_map_only(torch.Tensor, partial(torch.Tensor.to, device=device), make_view())}
+        )
+        results.append((gradients.scalars.cpu(), gradients.gradient.cpu()))
+    for on_cpu, on_gpu in zip(*results, strict=True):
+        assert (on_gpu - on_cpu).norm() < 0.01 * on_cpu.norm()

@@ -9,8 +9,8 @@ default_hooks = dict(
 )
 custom_hooks = []
 env_cfg = dict(cudnn_benchmark=True, mp_cfg=dict(mp_start_method='fork', opencv_num_threads=0))
-# Every logged scalar but the learning rate is a mean over the window.
-log_processor = dict(by_epoch=False, window_size=50, mean_pattern='(?!.*lr$).*')
+# Training's scalars are logged as means over the window. Learning rates and scores are logged as they are.
+log_processor = dict(by_epoch=False, window_size=50, mean_pattern='[.]|loss|time|grad_norm')
 log_level = 'INFO'
 visualizer = None
 

@@ -6,8 +6,8 @@ model = dict(
     precision='fp32',
     mean=[0.0],
     std=[1.0],
-    backbone=dict(type='Layers', layers=[('dense', 2, 15), ('dense', 15, 15), ('dense', 15, 15)]),
-    head=dict(layers=[('dense', 15, 15), ('dense', 15, 15)], width=15, num_classes=None),
+    backbone=dict(type='Layers', layers=[('fc', 2, 15), ('fc', 15, 15)]),
+    head=dict(layers=[('fc', 15, 15)], width=15, num_classes=None),
     methods=dict(labels=dict(type='LabelLoss')),
 )
 data = dict(
@@ -19,5 +19,5 @@ data = dict(
     metric='accuracy',
 )
 train_dataloader = dict(batch_size=200, num_workers=0, flip=0)
-train_cfg = dict(type='AdaptLoop', max_iters=1000, val_interval=100)
-optim_wrapper = dict(type='OptimWrapper', optimizer=dict(type='Adam', lr=1e-3))
+train_cfg = dict(type='AdaptLoop', max_iters=500, val_interval=50)
+optim_wrapper = dict(type='OptimWrapper', optimizer=dict(type='Adam', lr=1e-2))

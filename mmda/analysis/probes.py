@@ -10,7 +10,6 @@ from mmda.images import open_image
 from mmda.methods.uadan import proposal_entropy
 from mmda.models.model_file import SavedModel
 from mmda.models.passes import Given, Pass
-from mmda.models.resnet import Folder
 from mmda.progress import track
 from mmda.records import ImageSet, Kind
 from mmda.structures import Boxes, Query, View
@@ -25,7 +24,6 @@ def _pass(model: SavedModel, path: str) -> Pass:
     return Pass(
         net,
         View(view.images.to(net.device), view.sizes.to(net.device), None),
-        Folder(),
     )
 
 

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,13 @@ def _milliseconds(step: Callable[[], Any], count: int) -> float:
 
 def _gigaflop(step: Callable[[], Any]) -> float:
     """The arithmetic of one step's convolutions and matrix products. Unlike a time, it has no noise."""
-    with FlopCounterMode(display=False) as counter:
+    fused = torch.ops.aten.cudnn_convolution_relu, torch.ops.aten.cudnn_convolution_add_relu
+    formulas = dict.fromkeys(fused, lambda _, weight, *__, out_shape: 2 * prod(out_shape) * prod(weight[1:]))
+    if torch.backends.mkldnn.is_available():  # whose weight comes last of its four-dimensional arguments
+        formulas[torch.ops.mkldnn._convolution_pointwise] = lambda *shapes, out_shape: (
+            2 * prod(out_shape) * prod([shape for shape in shapes[:3] if len(shape) == 4][-1][1:])
+        )
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         step()
     return counter.get_total_flops() / 1e9
 

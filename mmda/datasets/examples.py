@@ -9,7 +9,7 @@ from mmda.images import open_image, open_mask
 from mmda.records import Examples
 from mmda.structures import Labelled, Query
 
-_QUERY_PIXELS = 1 << 19  # per batch that is scored
+_QUERY_NUMBERS = 1 << 20  # of input, per batch that is scored
 
 
 def _centre(pixels: np.ndarray, crop: float | None) -> np.ndarray:
@@ -86,7 +86,7 @@ class Queries:
 
     def __init__(self, inputs: Inputs, classes: tuple[str, ...], per_pixel: bool) -> None:
         self.inputs, self.per_pixel, self.metainfo = inputs, per_pixel, {'classes': classes}
-        self.batch_size = 1 if per_pixel else min(256, max(1, _QUERY_PIXELS // int(np.prod(inputs.scale))))
+        self.batch_size = 1 if per_pixel else max(1, _QUERY_NUMBERS // inputs.take(np.arange(1)).size)
 
     def __len__(self) -> int:
         return -(-len(self.inputs.examples) // self.batch_size)

@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any
 
 import torch
+from mmengine.dist import barrier
 from mmengine.registry import LOOPS
 from mmengine.runner import IterBasedTrainLoop
 
@@ -121,6 +122,7 @@ class AdaptLoop(IterBasedTrainLoop):
                     self.runner.val_loop.run()
                     self.runner.model.train()
         self.drain()
+        barrier()  # until the checkpoint is safe
 
     def run_iter(self, data_batch: Sequence[Batch]) -> None:  # type: ignore[override]
         self.runner.call_hook('before_train_iter', batch_idx=self._iter, data_batch=data_batch)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from mmda.errors import InputError
 from mmda.models.passes import Matched, Pass, Random
 from mmda.models.roi_head import Rois
+from mmda.ops.dropout import Dropout
 from mmda.ops.reductions import masked_mean
 
 PerDomain = dict[str, Tensor]
@@ -66,8 +67,8 @@ def image_discriminator(channels: int, hidden: int) -> nn.Module:
 def instance_discriminator(channels: int, hidden: int) -> nn.Module:
     """DA-Faster's three layers on RoI vectors: [B, R, channels] to [B, R]."""
     return nn.Sequential(
-        *(linear(channels, hidden, 0.01), nn.ReLU(), nn.Dropout(0.5)),
-        *(linear(hidden, hidden, 0.01), nn.ReLU(), nn.Dropout(0.5)),
+        *(linear(channels, hidden, 0.01), nn.ReLU(), Dropout(0.5)),
+        *(linear(hidden, hidden, 0.01), nn.ReLU(), Dropout(0.5)),
         *(linear(hidden, 1, 0.05), nn.Flatten(-2)),
     )
 

@@ -9,9 +9,8 @@ from mmdet.registry import MODELS
 from mmengine import ConfigDict
 from torch import Tensor
 
-from mmda.hardware import Precision
+from mmda.hardware import Precision, without_tuning
 from mmda.models.passes import Pass, Step
-from mmda.models.resnet import Folder
 from mmda.models.support import check_supported
 from mmda.models.trainable import MethodConfigs, MethodSum, take_pretrained
 from mmda.records import Detections
@@ -102,8 +101,8 @@ class DAFasterRCNN(MethodSum, FasterRCNN):
     def val_step(self, sample: Sample) -> list[Detections]:
         """The detections on one image, in pixels of the image before resizing."""
         view = View(sample.view.images.to(self.device), sample.view.sizes.to(self.device), None)
-        with self.autocast(self.test_precision):
-            found = Pass(self.deploy(), view, Folder()).detections()
+        with self.autocast(self.test_precision), without_tuning():
+            found = Pass(self.deploy(), view).detections()
         xyxy, labels, scores, valid = (field[0].cpu() for field in found)
         size = torch.tensor(sample.size).flip(0).repeat(2)
         xyxy = (xyxy * size / sample.view.sizes[0].flip(0).repeat(2)).minimum(size)

@@ -14,6 +14,7 @@ from mmda.errors import InputError, did_you_mean
 from mmda.hardware import Precision
 from mmda.models.resnet import Folder, cast, run_resnet
 from mmda.models.trainable import MethodConfigs, MethodSum, take_pretrained
+from mmda.ops.dropout import Dropout
 from mmda.ops.reductions import discrepancy
 from mmda.structures import Labels, Phase, Query, Views
 
@@ -21,14 +22,6 @@ from mmda.structures import Labels, Phase, Query, Views
 class _Grey(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return sum(x.split(1, 1)) / x.shape[1]  # type: ignore[return-value]
-
-
-class _Dropout(nn.Dropout):
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training or x.is_cuda:
-            return super().forward(x)
-        kept = torch.rand(x.shape, device=x.device).ge_(self.p)  # on a CPU, far faster than Bernoulli draws
-        return x * kept.div_(1 - self.p).to(x.dtype)
 
 
 def _conv(inputs: int, outputs: int, size: int, padding: int = 0) -> list[nn.Module]:
@@ -42,9 +35,8 @@ def _conv(inputs: int, outputs: int, size: int, padding: int = 0) -> list[nn.Mod
 _LAYERS: dict[str, Callable[..., list[nn.Module]]] = {
     'conv': _conv,
     'fc': lambda inputs, outputs: [nn.Linear(inputs, outputs, False), nn.BatchNorm1d(outputs), nn.ReLU(True)],
-    'dense': lambda inputs, outputs: [nn.Linear(inputs, outputs), nn.ReLU(True)],
     'pool': lambda size, stride=None, padding=0: [nn.MaxPool2d(size, stride, padding)],
-    'dropout': lambda chance: [_Dropout(chance)],
+    'dropout': lambda chance: [Dropout(chance)],
     'flatten': lambda: [nn.Flatten()],
     'grey': lambda: [_Grey()],
 }
@@ -54,8 +46,8 @@ _LAYERS: dict[str, Callable[..., list[nn.Module]]] = {
 class Layers(nn.Sequential):
     """A small network as a list, such as ``[('conv', 1, 32, 5), ('pool', 2), ('flatten',)]``.
 
-    ``conv`` (inputs, outputs, size, padding) and ``fc`` (inputs, outputs) include batch norm and ReLU, and
-    ``dense`` includes ReLU. The others are ``pool`` (size, stride, padding), ``dropout``, ``flatten`` and
+    ``conv`` (inputs, outputs, size, padding) and ``fc`` (inputs, outputs) include batch norm and ReLU.
+    The others are ``pool`` (size, stride, padding), ``dropout``, ``flatten`` and
     ``grey``, the mean over the colours.
     """
 
@@ -83,7 +75,7 @@ class LabelStep:
 
     def __init__(self, net: 'Labeller', views: Views, phase: Phase) -> None:
         self.net, self.views, self.phase = net, views, phase
-        self._fold = Folder()
+        self._fold = Folder(net.device)
         self._features: dict[str, Tensor] = {}
         self._logits: dict[str, list[Tensor]] = {}
 
@@ -181,7 +173,9 @@ class Labeller(MethodSum):
         """The labels of a batch, or of each pixel of an image at its size before resizing."""
         net = self.deploy()
         with self.autocast(self.test_precision):
-            first, second = net.classify(net.generate(query.inputs.to(self.device), Folder()), query.size)
+            first, second = net.classify(
+                net.generate(query.inputs.to(self.device), Folder(self.device)), query.size
+            )
         apart = discrepancy(first, second).mean().item()
         scores, labels = (first + second).div_(2).softmax(1).max(1)
         each = torch.stack([labels, first.max(1).indices, second.max(1).indices])

@@ -14,12 +14,15 @@ from mmda.models.roi_head import Rois, detect, roi_levels, run_head
 from mmda.models.rpn import Anchors, Rpn, propose, run_rpn, sample_anchors
 from mmda.models.targets import Targets, draw_targets
 from mmda.ops.boxes import take
+from mmda.ops.convolution import conv_relu
 from mmda.ops.matching import sample
 from mmda.ops.native import roi_align
 from mmda.ops.pyramid import Pyramid
 from mmda.structures import Boxes, Phase, View, Views
 
 F = TypeVar('F', bound=Callable[..., Any])
+
+_LANES = {'anchors': 'anchors', 'on_image': 'masks', 'on_stage': 'masks'}  # other parts need one another
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,14 @@ class Given:
 
 
 def _once(method: F) -> F:
+    """Remembers a part of a pass, and gives it a branch of its own unless it reads the caller's tensors."""
+
     @wraps(method)
     def remembered(self: 'Pass', *args: Any) -> Any:
-        key = (method, *args)
-        if key not in self._results:
-            self._results[key] = method(self, *args)
-        return self._results[key]
+        given = (getattr(arg, 'truth', arg) for arg in args)
+        apart = all(arg is self.view.truth or isinstance(arg, int | Random | Top) for arg in given)
+        lane = (self._number, _LANES.get(method.__name__)) if apart else None
+        return self._fold.once((self._key, method, *args), lambda: method(self, *args), lane)
 
     return remembered  # type: ignore[return-value]
 
@@ -64,9 +69,9 @@ def _once(method: F) -> F:
 class Pass:
     """Each part is computed on first use, once, and shared by every method that asks for it."""
 
-    def __init__(self, net: Any, view: View, fold: Folder) -> None:
-        self.net, self.view, self._fold = net, view, fold
-        self._results: dict[tuple[Any, ...], Any] = {}
+    def __init__(self, net: Any, view: View, fold: Folder | None = None, number: int = 0) -> None:
+        self.net, self.view, self._fold, self._number = net, view, fold or Folder(net.device), number
+        self._key = object()
 
     @_once
     def stages(self) -> list[Tensor]:
@@ -101,9 +106,10 @@ class Pass:
     @_once
     def rpn_hidden(self) -> list[Tensor]:
         """Per level, the RPN's hidden map [B, C, H, W], without gradient."""
-        maps = self.maps()
+        maps, conv = self.maps(), self.net.rpn_head.rpn_conv
         with torch.no_grad():
-            return [self.net.rpn_head.rpn_conv(level).relu_() for level in maps]
+            weight, bias = cast(conv.weight), cast(conv.bias)
+            return [conv_relu(level, weight, bias, conv) for level in maps]
 
     @_once
     def rpn(self) -> Rpn:
@@ -190,12 +196,12 @@ class Step:
 
     def __init__(self, net: Any, views: Views, phase: Phase) -> None:
         self.net, self.views, self.phase = net, views, phase
-        self._fold = Folder()
+        self._fold = Folder(net.device)
         self._passes: dict[tuple[str, Any], Pass] = {}
 
     def run(self, view: str, net: Any = None) -> Pass:
         """The pass of ``net`` (by default the detector in training) over the view of that name."""
         key = view, self.net if net is None else net
         if key not in self._passes:
-            self._passes[key] = Pass(key[1], self.views[view], self._fold)
+            self._passes[key] = Pass(key[1], self.views[view], self._fold, len(self._passes))
         return self._passes[key]

@@ -55,7 +55,7 @@ def _res5(head: Any, pyramid: Pyramid, boxes: Tensor, fold: Folder) -> Tensor:
         cells = F.linear(pyramid.cells, weight.flatten(1), bias)
         return _pool(head, pyramid._replace(cells=cells), boxes, conv.stride[0])
 
-    opened = finish_block(first, pooled(first.conv1, first.norm1), pooled(*first.downsample), fold)
+    opened = finish_block(first, pooled(first.conv1, first.norm1).relu_(), pooled(*first.downsample), fold)
     return run_blocks(rest, opened, fold)
 
 

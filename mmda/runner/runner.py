@@ -1,7 +1,9 @@
 """MMEngine's runner, given mmda's data, loop and checkpoints. The stock one is extended, not replaced."""
 
+import atexit
 import copy
 import logging
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +13,7 @@ from typing import Any
 import torch
 from mmengine import Config
 from mmengine.dist import (
+    barrier,
     get_dist_info,
     init_dist,
     is_distributed,
@@ -67,6 +70,9 @@ def _start_process_group(cfg: Config) -> None:
         init_dist(cfg.launcher, backend='nccl')
     else:  # MMEngine's own set-up selects a GPU even for gloo
         torch.distributed.init_process_group('gloo')
+    os.environ.setdefault('MKL_NUM_THREADS', '1')  # as MMEngine would, but without its warning
+    # Left to the interpreter's own end, the group's threads can abort the process.
+    atexit.register(lambda: is_distributed() and torch.distributed.destroy_process_group())
 
 
 @contextmanager
@@ -184,6 +190,7 @@ class AdaptRunner(Runner):
             self._save_model()
             if 'val' in self.domains.sets:
                 self.test()
+            barrier()  # a launcher may kill every process once one has ended
         return self.model
 
     @master_only

@@ -1,0 +1,55 @@
+"""A convolution with its bias, residual and ReLU as one call, which saves passes over the output."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Geometry = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], int]  # stride, padding, dilation, groups
+
+_ONEDNN_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _forward(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, geometry: Geometry) -> Tensor:
+    if x.is_cuda:
+        if residual is None:
+            return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
+        return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry)
+    fusable = (
+        geometry[3] == 1 and x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
+    )
+    if x.is_cpu and x.dtype == torch.bfloat16 and _ONEDNN_BF16 and fusable:
+        (stride, padding, *rest), fused = geometry, torch.ops.mkldnn._convolution_pointwise
+        arguments = weight, bias, padding, stride, *rest
+        if residual is None:
+            return fused(x, *arguments, 'relu', [], '')
+        return fused.binary(x, residual, *arguments, 'add', None, 'relu', [], None)
+    y = F.conv2d(x, weight, bias, *geometry)
+    return (y if residual is None else y.add_(residual)).relu_()
+
+
+class _ConvRelu(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, geometry: Geometry
+    ) -> Tensor:
+        y = _forward(x, weight, bias, residual, geometry)
+        ctx.save_for_backward(x, weight, y)
+        ctx.geometry = geometry
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        (x, weight, y), (*spacing, groups) = ctx.saved_tensors, ctx.geometry
+        grad = torch.ops.aten.threshold_backward(grad, y, 0)
+        *wanted, has_residual, _ = ctx.needs_input_grad
+        grads = torch.ops.aten.convolution_backward(
+            grad, x, weight, [len(weight)], *spacing, False, [0, 0], groups, wanted
+        )
+        return *grads, grad if has_residual else None, None
+
+
+def conv_relu(x: Tensor, weight: Tensor, bias: Tensor, conv: Any, residual: Tensor | None = None) -> Tensor:
+    """``relu(conv2d(x) + residual)`` with the geometry of the module ``conv``. All have one type."""
+    return _ConvRelu.apply(x, weight, bias, residual, (conv.stride, conv.padding, conv.dilation, conv.groups))
