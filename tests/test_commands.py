@@ -15,7 +15,7 @@ from samples import picture, put
 from tiny import FLAGS, TINY, adapt
 
 import mmda
-from mmda.benchmark import data, steps
+from mmda.benchmark import data, digits, steps
 from mmda.benchmark.stock import StockStep, stock_batch
 from mmda.cli import benchmark
 from mmda.config import load_config, set_length
@@ -173,17 +173,21 @@ def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
     small = TINY | {'train_dataloader.batch_size': 1, 'data.scale': (192, 96)}
     for name in ('time_step', 'time_methods'):
         monkeypatch.setattr(steps, name, partial(getattr(steps, name), options=small))
+    monkeypatch.setattr(
+        digits, 'time_cycle', partial(digits.time_cycle, options={'train_dataloader.batch_size': 4})
+    )
     monkeypatch.setattr(data, '_in_new_process', lambda function, *arguments: function(*arguments))
     cases = {
         'step': ('steps', 'time_step', 'uadan/preset_cpu'),
         'load': ('data', 'time_load', 20),
         'score': ('data', 'time_score', 20, True),
+        'cycle': ('digits', 'time_cycle'),
         'methods': ('steps', 'time_methods', 'cpu'),
     }
     monkeypatch.setattr(benchmark, 'CASES', cases)
     assert benchmark.main(['--json', 'rows.json', '--repeats', '1']) == 0
-    step, load, score, *methods = json.loads(Path('rows.json').read_text())['rows']
-    assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys()
+    step, load, score, cycle, *methods = json.loads(Path('rows.json').read_text())['rows']
+    assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys() & cycle.keys()
     assert load['mmda_result'] == load['stock_default_result'] == 20
     assert score['mmda_result'] == pytest.approx(score['stock_default_result'], abs=0.06)
     assert [row['method'] for row in methods] == ['cfa', 'crda', 'da_faster', 'gpa', 'mcd', 'swda', 'uadan']

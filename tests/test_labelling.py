@@ -259,7 +259,9 @@ def test_segmentation_ignores_the_targets_masks_and_scores_as_scikit_learn_does(
 
 def test_a_logged_score_is_that_of_its_iteration():
     short, _ = (
-        mmda.train('mcd/two_moons', str(n), cfg_options={'train_cfg.max_iters': n, 'train_cfg.val_interval': 4})
+        mmda.train(
+            'mcd/two_moons', str(n), cfg_options={'train_cfg.max_iters': n, 'train_cfg.val_interval': 4}
+        )
         for n in (12, 13)
     )
     entries = map(json.loads, next(Path('13').glob('*/vis_data/scalars.json')).read_text().splitlines())

@@ -19,5 +19,5 @@ data = dict(
     metric='accuracy',
 )
 train_dataloader = dict(batch_size=200, num_workers=0, flip=0)
-train_cfg = dict(type='AdaptLoop', max_iters=500, val_interval=50)
+train_cfg = dict(type='AdaptLoop', max_iters=300, val_interval=30)
 optim_wrapper = dict(type='OptimWrapper', optimizer=dict(type='Adam', lr=1e-2))

@@ -1,3 +1,3 @@
 _base_ = '../_base_/two_moons.py'
 
-model = dict(methods=dict(mcd=dict(type='MCD', repeats=3)))
+model = dict(methods=dict(mcd=dict(type='MCD', repeats=1)))

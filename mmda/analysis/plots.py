@@ -75,7 +75,7 @@ def features(
 def gains(path: PathLike, counts: Mapping[str, Mapping[str, int]], baseline: str) -> None:
     """Per run, the objects gained and lost against ``baseline``, and the change in false alarms."""
     kinds = {'gained': 'objects gained', 'lost': 'objects lost', 'more_false_alarms': 'more false alarms'}
-    with _panels(path, 1, (max(5, 1.3 * len(counts)), 3.6)) as (axis,):
+    with _panels(path, 1, (max(5, max(1.3, 0.085 * max(map(len, counts))) * len(counts)), 3.6)) as (axis,):
         for shift, (key, label), colour in zip(
             (-0.27, 0, 0.27), kinds.items(), ('C2', 'C3', 'C7'), strict=True
         ):
@@ -128,7 +128,7 @@ def entropy(
             axes[-1].add_patch(
                 Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color='lime' if gate else 'red')
             )
-        axes[-1].set_title(f'Gate at xi = {xi}: open (green) for {is_open.sum()} of {len(is_open)} proposals')
+        axes[-1].set_title(f'xi = {xi}: gate open (green) for {is_open.sum()} of {len(is_open)}')
         for axis in axes:
             axis.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
 

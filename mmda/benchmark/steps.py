@@ -1,7 +1,5 @@
 """Times a whole training step, with its optimiser, hooks and logging."""
 
-import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from math import prod
@@ -11,55 +9,18 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-import mmda.register  # noqa: F401
 from mmda.apis.recipes import shipped_methods
 from mmda.benchmark.stock import StockStep, stock_batch
-from mmda.config import load_config
+from mmda.benchmark.timing import Options, alternate, row, started
 from mmda.datasets.synthetic import write_pair
-from mmda.hardware import default_device, device_name, precision_name
-from mmda.progress import bar
-from mmda.runner import AdaptRunner
+from mmda.hardware import default_device, precision_name
 from mmda.structures import Batch
-
-Options = dict[str, Any] | None
 
 
 def _started(config: str, folder: Path, options: Options) -> tuple[Any, list[Batch]]:
-    """The runner of ``tools/train.py``, brought to just before its first iteration, and a batch."""
     write_pair(folder, (1, 1, 0), size=(608, 1216))
-    data = {
-        'data.root': str(folder),
-        'data.source': 'source.json',
-        'data.target': 'target',
-        'data.scale': (1216, 608),
-    }
-    runner = AdaptRunner.from_cfg(
-        load_config(
-            config,
-            {
-                **data,
-                'work_dir': str(folder / 'run'),
-                'default_hooks.checkpoint.minutes': float('inf'),
-                **(options or {}),
-            },
-        )
-    )
-    loop: Any = runner.train_loop
-    runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
-    runner.param_schedulers = runner.build_param_scheduler(runner.param_schedulers)
-    runner.call_hook('before_run')
-    runner._init_model_weights()
-    loop.start()
-    return runner, next(iter(runner.train_dataloader))
-
-
-def _milliseconds(step: Callable[[], Any], count: int) -> float:
-    start = time.perf_counter()
-    for _ in range(count):
-        step()
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return 1000 * (time.perf_counter() - start) / count
+    data = {'data.source': 'source.json', 'data.target': 'target', 'data.scale': (1216, 608)}
+    return started(config, folder, data | (options or {}))
 
 
 def _gigaflop(step: Callable[[], Any]) -> float:
@@ -75,27 +36,6 @@ def _gigaflop(step: Callable[[], Any]) -> float:
     return counter.get_total_flops() / 1e9
 
 
-def _alternate(sides: dict[str, Callable[[], Any]], repeats: int) -> dict[str, dict[str, Any]]:
-    """Time each side in turn, after a round of warm-up. Gives each one's median, range and warm-up."""
-    count = 20 if torch.cuda.is_available() else 1  # steps between two waits for the device
-    times: dict[str, list[float]] = {name: [] for name in sides}
-    with bar('Timing', (repeats + 1) * len(sides)) as advance:
-        for _ in range(repeats + 1):
-            for name, step in sides.items():
-                times[name].append(_milliseconds(step, count))
-                advance()
-    return {
-        name: {'ms': statistics.median(rest), 'range_ms': [min(rest), max(rest)], 'warm_up_ms': first * count}
-        for name, (first, *rest) in times.items()
-    }
-
-
-def _row(**sides: dict[str, Any]) -> dict[str, Any]:
-    device = default_device()
-    machine = {'device': device_name(device), 'precision': precision_name('auto', device)}
-    return machine | {f'{name}_{key}': value for name, side in sides.items() for key, value in side.items()}
-
-
 def time_step(config: str, folder: Path, repeats: int, options: Options = None) -> list[dict[str, Any]]:
     """Our step and the two stock ones, on the same weights, 608x1216 images and RoI counts."""
     runner, batch = _started(config, folder, options)
@@ -106,7 +46,7 @@ def time_step(config: str, folder: Path, repeats: int, options: Options = None) 
         for group in stock.optim_wrapper.param_groups:  # the rate at which our warm-up starts
             group['lr'] *= runner.cfg.param_scheduler[0].start_factor
         sides[name] = partial(stock, stock_batch(batch[0].views))
-    return [_row(**_alternate(sides, repeats))]
+    return [row(**alternate(sides, repeats))]
 
 
 def time_methods(preset: str, folder: Path, repeats: int, options: Options = None) -> list[dict[str, Any]]:
@@ -118,6 +58,6 @@ def time_methods(preset: str, folder: Path, repeats: int, options: Options = Non
             part.start = 0
         sides[method] = partial(runner.train_loop.run_iter, batch)
     work = {method: {'gflop': _gigaflop(step)} for method, step in sides.items()}
-    times = {method: own | work[method] for method, own in _alternate(sides, repeats).items()}
+    times = {method: own | work[method] for method, own in alternate(sides, repeats).items()}
     control = times.pop('source_only')
-    return [{'method': method, **_row(mmda=own, source_only=control)} for method, own in times.items()]
+    return [{'method': method, **row(mmda=own, source_only=control)} for method, own in times.items()]

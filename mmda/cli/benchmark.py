@@ -18,6 +18,7 @@ CASES = {
     'uadan_fpn': ('steps', 'time_step', 'uadan/preset_fpn'),
     'methods_c4': ('steps', 'time_methods', 'c4'),
     'methods_fpn': ('steps', 'time_methods', 'fpn'),
+    'mcd_digits': ('digits', 'time_cycle'),
     'load_10k': ('data', 'time_load', 10_000),
     'load_100k': ('data', 'time_load', 100_000),
     'loader_100k': ('data', 'loader_memory', 100_000),

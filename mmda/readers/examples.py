@@ -118,7 +118,7 @@ def _moons(spec: Spec, labelled: bool) -> Examples:
     from sklearn.datasets import make_moons
 
     is_val, angle = spec.role == 'val', np.radians(spec.rotation)
-    points, labels = make_moons(1000 if is_val else 600, noise=0.1, random_state=2 * bool(angle) + is_val)
+    points, labels = make_moons(1000 if is_val else 600, noise=0.05, random_state=2 * bool(angle) + is_val)
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     turned = ((points - (0.5, 0.25)) @ turn).astype(np.float32)
     return _from_arrays(
