@@ -101,7 +101,13 @@ def write_json(path: PathLike, value: Any, indent: int = 2) -> None:
         temporary.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b'\n')
 
 
-def _stamp(path: str) -> list[int] | None:
+def cache_folder() -> Path:
+    """``$MMDA_CACHE``, or the user's cache folder."""
+    return Path(os.environ.get('MMDA_CACHE') or user_cache_path('mmda'))
+
+
+def stamp(path: str) -> list[int] | None:
+    """Numbers that change whenever the file does, or None if it is missing."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -113,19 +119,19 @@ def cached_map(function: Callable[[str], Any], paths: Sequence[str], key: str, l
     """``function(path)`` for each path, on all cores, remembered until that file changes.
 
     Results are plain JSON values, and None is a failure, which is tried again. They are kept in
-    ``$MMDA_CACHE`` or the user's cache folder, never beside the data.
+    :func:`cache_folder`, never beside the data.
     ``key`` must change whenever ``function`` would give another result for the same file.
     """
     if not paths:
         return []
     paths = [os.path.abspath(path) for path in paths]
     name = hashlib.sha256(os.fsencode(f'{key}\n{os.path.commonpath(paths)}')).hexdigest()[:32]
-    store = Path(os.environ.get('MMDA_CACHE') or user_cache_path('mmda')) / f'{name}.json'
+    store = cache_folder() / f'{name}.json'
     known: dict[str, Any] = {}
     with suppress(OSError, ValueError):
         known = json.loads(store.read_bytes())
-    stamps = {path: _stamp(path) for path in paths}
-    stale = [path for path, stamp in stamps.items() if path not in known or known[path][0] != stamp]
+    stamps = {path: stamp(path) for path in paths}
+    stale = [path for path, now in stamps.items() if path not in known or known[path][0] != now]
     if stale:
         try:
             with ThreadPool(min(os.cpu_count() or 1, 16)) as pool:

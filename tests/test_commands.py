@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +12,16 @@ import pytest
 import samples
 import torch
 from detectors import build, make_view
+from mmengine import MessageHub
 from samples import picture, put
 from tiny import FLAGS, TINY, adapt
 
 import mmda
 from mmda.benchmark import data, digits, steps
 from mmda.benchmark.stock import StockStep, stock_batch
-from mmda.cli import benchmark
+from mmda.cli import benchmark, check_gpu
 from mmda.config import load_config, set_length
+from mmda.datasets.branch import Branch
 from mmda.errors import InputError
 
 
@@ -171,7 +174,7 @@ def test_the_benchmarks_stock_step_computes_our_losses(form):
 
 def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
     small = TINY | {'train_dataloader.batch_size': 1, 'data.scale': (192, 96)}
-    for name in ('time_step', 'time_methods'):
+    for name in ('time_step', 'time_methods', 'time_from_files'):
         monkeypatch.setattr(steps, name, partial(getattr(steps, name), options=small))
     monkeypatch.setattr(
         digits, 'time_cycle', partial(digits.time_cycle, options={'train_dataloader.batch_size': 4})
@@ -181,15 +184,34 @@ def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
         'step': ('steps', 'time_step', 'uadan/preset_cpu'),
         'load': ('data', 'time_load', 20),
         'score': ('data', 'time_score', 20, True),
+        'files': ('steps', 'time_from_files', 'uadan/preset_cpu'),
         'cycle': ('digits', 'time_cycle'),
         'methods': ('steps', 'time_methods', 'cpu'),
     }
     monkeypatch.setattr(benchmark, 'CASES', cases)
     assert benchmark.main(['--json', 'rows.json', '--repeats', '1']) == 0
-    step, load, score, cycle, *methods = json.loads(Path('rows.json').read_text())['rows']
+    step, load, score, files, cycle, *methods = json.loads(Path('rows.json').read_text())['rows']
     assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys() & cycle.keys()
+    assert {'mmda_ms', 'bare_ms'} <= files.keys()
     assert load['mmda_result'] == load['stock_default_result'] == 20
     assert score['mmda_result'] == pytest.approx(score['stock_default_result'], abs=0.06)
     assert [row['method'] for row in methods] == ['cfa', 'crda', 'da_faster', 'gpa', 'mcd', 'swda', 'uadan']
     assert all(row['mmda_gflop'] > row['source_only_gflop'] > 0 for row in methods)
     assert 'stock tuned' in capsys.readouterr().out
+
+
+def test_check_gpu_says_when_there_is_none(monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, 'is_available', lambda: False)
+    assert check_gpu.main([]) == 1
+    assert 'no GPU' in capsys.readouterr().err
+
+
+def test_a_slow_loader_is_reported_and_histories_stay_short(pair, cli, monkeypatch):
+    batch = Branch.batch
+    monkeypatch.setattr(Branch, 'batch', lambda *arguments: time.sleep(0.3) or batch(*arguments))
+    monkeypatch.setattr('mmda.engine.hooks._UPKEEP_INTERVAL', 2)
+    data = '--source', pair / 'source.json', '--target', pair / 'target', '--out', 'run', '--iters', 6
+    assert (
+        cli('adapt', *data, *FLAGS, 'log_processor.window_size=3')[2].count('loader is the bottleneck') == 1
+    )
+    assert len(MessageHub.get_current_instance().get_scalar('train/loss').data[0]) == 3

@@ -1,10 +1,13 @@
 """The two-domain loader."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+from mmda.datasets import cache
 from mmda.datasets.branch import Branch, plan_canvases
 from mmda.datasets.loaders import DualBranch, Loader
 from mmda.records import ImageSet, Kind
@@ -75,3 +78,39 @@ def test_workers_and_ranks_change_no_batch_and_one_target_image_is_enough():
         assert all(
             torch.equal(view.images, expected.views[domain].images) for domain, view in batch.views.items()
         )
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    monkeypatch.setattr(cache, '_FREE_BYTES', 0)
+    paths, open_image = [], cache.open_image
+    monkeypatch.setattr(cache, 'open_image', lambda path: paths.append(path) or open_image(path))
+    return paths
+
+
+def test_the_cache_gives_the_same_pixels_and_notices_changed_and_damaged_files(decoded):
+    bright_boxes([(48, 64)])
+    size = np.array([30, 40])
+    expected = cache.ImageCache(0).resized('0.png', size)
+    for _ in range(3):
+        assert np.array_equal(cache.ImageCache(1).resized('0.png', size), expected)
+    assert len(decoded) == 2
+    (kept,) = cache.ImageCache(1).folder.iterdir()
+    kept.write_bytes(b'cut short')
+    assert np.array_equal(cache.ImageCache(1).resized('0.png', size), expected)
+    Image.new('RGB', (64, 48), 'red').save('0.png')
+    assert (cache.ImageCache(1).resized('0.png', size) == (255, 0, 0)).all()
+
+
+def test_the_cache_keeps_to_its_limit_and_drops_only_what_earlier_runs_left(decoded):
+    paths, size, limit = bright_boxes([(48, 64)] * 8).paths, np.array([10, 10]), 3.5 * 300 / 1e9
+    for run in (paths[:4], paths[4:]):
+        store = cache.ImageCache(limit)
+        decoded.clear()
+        for path in run * 2:
+            store.resized(path, size)
+        assert decoded == [*run, run[3]]
+        files = list(store.folder.iterdir())
+        assert len(files) == 3
+        for file in files:
+            os.utime(file, (0, 0))

@@ -16,6 +16,7 @@ from mmda.progress import say
 CASES = {
     'uadan_c4': ('steps', 'time_step', 'uadan/preset_c4'),
     'uadan_fpn': ('steps', 'time_step', 'uadan/preset_fpn'),
+    'files_c4': ('steps', 'time_from_files', 'uadan/preset_c4'),
     'methods_c4': ('steps', 'time_methods', 'c4'),
     'methods_fpn': ('steps', 'time_methods', 'fpn'),
     'mcd_digits': ('digits', 'time_cycle'),
@@ -32,6 +33,7 @@ _HEADER = (
     'mmda, ms',
     'stock defaults, ms',
     'stock tuned, ms',
+    'without the loader, ms',
     'source-only, ms',
     'source-only, GFLOP',
     'MB, mmda / stock',
@@ -50,8 +52,8 @@ def _cells(row: dict[str, Any]) -> list[str]:
     memory = ' / '.join(f'{row[key]:.0f}' for key in ('mmda_mb', 'stock_default_mb') if key in row)
     growth = f' ({row["mmda_growth_mb"]:+.0f})' if 'mmda_growth_mb' in row else ''
     control = [
-        f'{row[f"mmda_{unit}"] / base:.2f}x of {base:.0f}' if (base := row.get(f'source_only_{unit}')) else ''
-        for unit in ('ms', 'gflop')
+        f'{row[f"mmda_{unit}"] / base:.2f}x of {base:.0f}' if (base := row.get(f'{side}_{unit}')) else ''
+        for side, unit in (('bare', 'ms'), ('source_only', 'ms'), ('source_only', 'gflop'))
     ]
     return [f'{row["case"]} {row.get("method", "")}', time('mmda'), *stock, *control, memory + growth]
 

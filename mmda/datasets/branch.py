@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 import torch
 
+from mmda.datasets.cache import ImageCache
 from mmda.datasets.order import Order
-from mmda.images import fitted, open_image, resize
+from mmda.images import fitted
 from mmda.records import ImageSet, Kind
 from mmda.structures import Boxes, View
 
@@ -40,6 +41,7 @@ class Branch:
         divisor: Canvases are multiples of this, in pixels.
         batch_size: Images per batch.
         flip: The chance of mirroring an image.
+        cache: Of the resized images.
     """
 
     def __init__(
@@ -51,7 +53,9 @@ class Branch:
         divisor: int,
         batch_size: int,
         flip: float,
+        cache: ImageCache | None = None,
     ) -> None:
+        self.cache = cache or ImageCache(0)
         self.paths, self.labelled = images.paths, bool(images.classes)
         self.sizes = fitted(images.sizes, scale)
         self.canvases = plan_canvases(round_up(self.sizes, divisor))
@@ -73,7 +77,7 @@ class Branch:
         files, sizes = [self.paths[i] for i in chosen], self.sizes[chosen]
         canvas = np.zeros((len(chosen), *self.canvases[self._canvas_numbers(sizes.max(0))], 3), np.uint8)
         for slot, file, size, mirror in zip(canvas, files, sizes, mirrored, strict=True):
-            pixels = resize(open_image(file).pixels, size)
+            pixels = self.cache.resized(file, size)
             slot[: size[0], : size[1]] = cv2.flip(pixels, 1) if mirror else pixels
         truth = self._truth(chosen, mirrored) if self.labelled else None
         return View(torch.from_numpy(canvas), torch.from_numpy(sizes).float(), truth), files

@@ -1,4 +1,4 @@
-"""Hooks that move the methods on, log the validation loss and show progress."""
+"""Hooks that move the methods on, keep the run fast, log the validation loss and show progress."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -8,8 +8,10 @@ import torch
 from mmengine.hooks import Hook
 from torch.utils._pytree import tree_map_only
 
-from mmda.progress import bar
+from mmda.progress import bar, say
 from mmda.structures import Phase, View
+
+_UPKEEP_INTERVAL = 1000  # iterations
 
 
 class MethodHook(Hook):
@@ -21,6 +23,33 @@ class MethodHook(Hook):
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         runner.model.update(runner.iter + 1, runner.max_iters)
+
+
+class UpkeepHook(Hook):
+    """Keeps a long run fast: it shortens the logs' histories, and says when the loader cannot keep up."""
+
+    def __init__(self) -> None:
+        self._said = False
+
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if not self.every_n_train_iters(runner, _UPKEEP_INTERVAL):
+            return
+        scalars = runner.message_hub.log_scalars
+        for history in scalars.values():  # each is copied whole whenever it grows
+            history.max_length = max(_UPKEEP_INTERVAL, runner.log_processor.window_size)
+        waiting, total = (scalars[f'train/{key}'].mean(_UPKEEP_INTERVAL) for key in ('data_time', 'time'))
+        if waiting > total / 5:
+            text = (
+                f'The loader is the bottleneck: {waiting / total:.0%} of the time is spent waiting for it. '
+                'If that lasts beyond the first pass over the data, raise train_dataloader.num_workers or '
+                'train_dataloader.cache_gb.'
+            )
+            runner.logger.info(text)
+            if not self._said:
+                say(text)
+            self._said = True
 
 
 class ValidationLossHook(Hook):

@@ -11,7 +11,7 @@ from mmengine.dist import barrier
 from mmengine.registry import LOOPS
 from mmengine.runner import IterBasedTrainLoop
 
-from mmda.engine.hooks import MethodHook
+from mmda.engine.hooks import MethodHook, UpkeepHook
 from mmda.engine.updater import Report, Updater
 from mmda.errors import MmdaError
 from mmda.progress import say
@@ -81,6 +81,7 @@ class AdaptLoop(IterBasedTrainLoop):
         self._pending: Report | None = None
         self._stop_agreed = False
         runner.register_hook(MethodHook())
+        runner.register_hook(UpkeepHook(), 'LOW')
 
     def start(self) -> None:
         """Get ready for :meth:`run_iter`, once the weights and the optimiser's state are in place."""

@@ -94,8 +94,10 @@ def _folder_meanings(spec: Spec, used: dict[int, str]) -> dict[int, str]:
     values = sorted(used.keys() - {_UNLABELLED})
     if not file:
         return {value: str(value) for value in values}
-    if not all(names):
-        raise InputError(f'{file} has an empty line. Line n must name the value n, counting from 0.')
+    if not (names and all(names)):
+        raise InputError(
+            f'{file} is empty or has an empty line. Line n must name the value n, counting from 0.'
+        )
     for value in (value for value in values if value >= len(names)):
         raise InputError(
             f'{used[value]} has the value {value}, but {file} names only 0 to {len(names) - 1}. '

@@ -7,6 +7,7 @@ from mmengine.dataset import DefaultSampler
 from mmengine.dist import get_dist_info
 
 from mmda.datasets.branch import Branch
+from mmda.datasets.cache import ImageCache
 from mmda.datasets.examples import ExampleBranch, Inputs, Queries
 from mmda.datasets.loaders import DualBranch, Loader, Samples
 from mmda.engine.hooks import ValidationLossHook
@@ -58,11 +59,12 @@ def training_data(cfg: Config, data: Data) -> AnyDomains:
 def training_parts(cfg: Config, data: Data, domains: AnyDomains) -> dict[str, Any]:
     """The runner's training loader."""
     loading, length, seed = cfg.train_dataloader, cfg.train_cfg.max_iters, cfg.randomness.seed
+    cache = ImageCache(loading.get('cache_gb', 0))
 
     def branch(domain: str) -> Branch | ExampleBranch:
         drawing = loading.batch_size, loading.flip
         if isinstance(domains, Domains):
-            return Branch(domains.sets[domain], domain, seed, data.scale, _divisor(cfg), *drawing)
+            return Branch(domains.sets[domain], domain, seed, data.scale, _divisor(cfg), *drawing, cache)
         return ExampleBranch(domains.sets[domain], domain, seed, data.scale, data.crop, *drawing)
 
     branches = {domain: branch(domain) for domain in sorted(_domains_read(cfg))}

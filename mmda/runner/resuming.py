@@ -14,7 +14,7 @@ from mmda.weights import read_weights
 
 # A resumed run must agree with its checkpoint on these sections, except for the keys that end as below.
 _FIXED = ('model', 'data', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'randomness')
-_FREE = ('data.root', 'num_workers', 'val_interval', 'cuda_graphs')
+_FREE = ('data.root', 'num_workers', 'cache_gb', 'val_interval', 'cuda_graphs')
 
 
 def saved_weights(folder: PathLike) -> list[Path]:

@@ -22,6 +22,7 @@ class _Loading(Struct, forbid_unknown_fields=True):
     batch_size: Count
     num_workers: Annotated[int, Meta(ge=0)]
     flip: Annotated[float, Meta(ge=0, le=1)]
+    cache_gb: Annotated[float, Meta(ge=0)] = 0
 
 
 class _Loop(Struct, forbid_unknown_fields=True):

@@ -1,5 +1,5 @@
 # The UaDAN paper's schedule, as its released code runs it. The batch size is per domain and process.
-train_dataloader = dict(batch_size=1, num_workers=4, flip=0.5)
+train_dataloader = dict(batch_size=1, num_workers=4, flip=0.5, cache_gb=50)
 train_cfg = dict(type='AdaptLoop', max_iters=70000)
 optim_wrapper = dict(
     type='OptimWrapper',
