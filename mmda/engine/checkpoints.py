@@ -50,7 +50,7 @@ def restore(runner: Any, checkpoint: dict[str, Any]) -> None:
 
 @HOOKS.register_module()
 class SafeCheckpointHook(Hook):
-    """Saves every ``interval`` iterations, every ``minutes``, at a stop and at the end; keeps the newest."""
+    """Saves every ``interval`` iterations and ``minutes``, and before a validation, a stop or the end."""
 
     priority = 'VERY_LOW'
 
@@ -63,8 +63,10 @@ class SafeCheckpointHook(Hook):
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        last = self.is_last_train_iter(runner) or runner.train_loop.stopping
-        due = [last or self.every_n_train_iters(runner, self.interval)]
+        loop = runner.train_loop
+        intervals = self.interval, loop.val_interval  # a stop has to wait while validation runs
+        last = self.is_last_train_iter(runner) or loop.stopping
+        due = [last or any(self.every_n_train_iters(runner, interval) for interval in intervals)]
         if not runner.distributed or self.every_n_train_iters(runner, _CLOCK_INTERVAL):
             due[0] |= time.monotonic() - self._saved_at > self.seconds
             broadcast_object_list(due)

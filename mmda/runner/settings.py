@@ -70,6 +70,8 @@ def check_settings(cfg: Config) -> None:
         raise InputError(f'data.task is {data.task!r}, but the model is for {task}.')
     if data.crop is not None and not (task == 'classification' and 0 < data.crop <= 1):
         raise InputError(f'data.crop is {data.crop}; it is for classification, and lies between 0 and 1.')
+    if task in ('classification', 'points') and cfg.train_dataloader.batch_size < 2:
+        raise InputError('train_dataloader.batch_size is 1, but batch norm needs at least 2 examples.')
     if task == 'detection':
         check_metric(data.metric)
     elif data.metric not in METRICS[task]:

@@ -1,3 +1,3 @@
-_base_ = '../_base_/mnist_to_usps_full.py'
+_base_ = '../_base_/mnist_to_usps_small.py'
 
 model = dict(methods=dict(mcd=dict(type='MCD')))

@@ -1,3 +1,3 @@
-_base_ = '../_base_/usps_to_mnist_full.py'
+_base_ = '../_base_/usps_to_mnist_small.py'
 
 model = dict(methods=dict(labels=dict(type='LabelOracle')))

@@ -2,10 +2,10 @@ _base_ = ['labellers/usps.py', 'schedules/adam_digits.py', 'runtime.py']
 
 data = dict(
     task='classification',
-    protocol='usps_to_mnist_full',
+    protocol='usps_to_mnist_small',
     root='data',
-    source=dict(path='usps', official='usps', images=7291),
-    target=dict(path='mnist', official='mnist', images=60000),
+    source=dict(path='usps', official='usps', limit=1800),
+    target=dict(path='mnist', official='mnist', limit=2000),
     val=dict(path='mnist', official='mnist', images=10000),
     scale=(28, 28),
     metric='accuracy',

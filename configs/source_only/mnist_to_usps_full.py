@@ -1,1 +1,0 @@
-_base_ = '../_base_/mnist_to_usps_full.py'

@@ -1,0 +1,1 @@
+_base_ = '../_base_/mnist_to_usps_small.py'

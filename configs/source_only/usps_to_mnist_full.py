@@ -1,1 +1,0 @@
-_base_ = '../_base_/usps_to_mnist_full.py'

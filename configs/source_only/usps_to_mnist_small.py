@@ -1,0 +1,1 @@
+_base_ = '../_base_/usps_to_mnist_small.py'
