@@ -1,4 +1,4 @@
-_base_ = ['labellers/signs.py', 'schedules/adam_digits.py', 'runtime.py']
+_base_ = ['labellers/signs.py', 'schedules/adam_20k.py', 'runtime.py']
 
 data = dict(
     task='classification',
@@ -10,4 +10,3 @@ data = dict(
     scale=(40, 40),
     metric='accuracy',
 )
-train_cfg = dict(max_iters=20000, val_interval=2000)
