@@ -37,8 +37,6 @@ class Graphs:
         self._runs: Counter[Any] = Counter()
         self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
         self._generator = torch.cuda.default_generators[torch.cuda.current_device()]
-        # Graphs have parallel branches, so gradients do arrive from several streams.
-        torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
 
     def run(self, gradients: Gradients, views: Views) -> None:
         """Has the effect of ``gradients(views)``."""

@@ -75,7 +75,7 @@ class LabelStep:
 
     def __init__(self, net: 'Labeller', views: Views, phase: Phase) -> None:
         self.net, self.views, self.phase = net, views, phase
-        self._fold = Folder(net.device)
+        self._fold = Folder()
         self._features: dict[str, Tensor] = {}
         self._logits: dict[str, list[Tensor]] = {}
 
@@ -173,9 +173,7 @@ class Labeller(MethodSum):
         """The labels of a batch, or of each pixel of an image at its size before resizing."""
         net = self.deploy()
         with self.autocast(self.test_precision):
-            first, second = net.classify(
-                net.generate(query.inputs.to(self.device), Folder(self.device)), query.size
-            )
+            first, second = net.classify(net.generate(query.inputs.to(self.device), Folder()), query.size)
         apart = discrepancy(first, second).mean().item()
         scores, labels = (first + second).div_(2).softmax(1).max(1)
         each = torch.stack([labels, first.max(1).indices, second.max(1).indices])

@@ -22,8 +22,6 @@ from mmda.structures import Boxes, Phase, View, Views
 
 F = TypeVar('F', bound=Callable[..., Any])
 
-_LANES = {'anchors': 'anchors', 'on_image': 'masks', 'on_stage': 'masks'}  # other parts need one another
-
 
 @dataclass(frozen=True)
 class Matched:
@@ -54,14 +52,12 @@ class Given:
 
 
 def _once(method: F) -> F:
-    """Remembers a part of a pass, and gives it a branch of its own unless it reads the caller's tensors."""
-
     @wraps(method)
     def remembered(self: 'Pass', *args: Any) -> Any:
-        given = (getattr(arg, 'truth', arg) for arg in args)
-        apart = all(arg is self.view.truth or isinstance(arg, int | Random | Top) for arg in given)
-        lane = (self._number, _LANES.get(method.__name__)) if apart else None
-        return self._fold.once((self._key, method, *args), lambda: method(self, *args), lane)
+        key = (method, *args)
+        if key not in self._results:
+            self._results[key] = method(self, *args)
+        return self._results[key]
 
     return remembered  # type: ignore[return-value]
 
@@ -69,9 +65,9 @@ def _once(method: F) -> F:
 class Pass:
     """Each part is computed on first use, once, and shared by every method that asks for it."""
 
-    def __init__(self, net: Any, view: View, fold: Folder | None = None, number: int = 0) -> None:
-        self.net, self.view, self._fold, self._number = net, view, fold or Folder(net.device), number
-        self._key = object()
+    def __init__(self, net: Any, view: View, fold: Folder | None = None) -> None:
+        self.net, self.view, self._fold = net, view, fold or Folder()
+        self._results: dict[tuple[Any, ...], Any] = {}
 
     @_once
     def stages(self) -> list[Tensor]:
@@ -196,12 +192,12 @@ class Step:
 
     def __init__(self, net: Any, views: Views, phase: Phase) -> None:
         self.net, self.views, self.phase = net, views, phase
-        self._fold = Folder(net.device)
+        self._fold = Folder()
         self._passes: dict[tuple[str, Any], Pass] = {}
 
     def run(self, view: str, net: Any = None) -> Pass:
         """The pass of ``net`` (by default the detector in training) over the view of that name."""
         key = view, self.net if net is None else net
         if key not in self._passes:
-            self._passes[key] = Pass(key[1], self.views[view], self._fold, len(self._passes))
+            self._passes[key] = Pass(key[1], self.views[view], self._fold)
         return self._passes[key]

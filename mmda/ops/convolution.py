@@ -1,4 +1,4 @@
-"""A convolution with its bias, residual and ReLU as one call, which saves passes over the output."""
+"""A convolution with its bias, residual and ReLU as one call. In bf16 on a CPU that is one kernel."""
 
 from typing import Any
 
@@ -12,10 +12,6 @@ _ONEDNN_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkl
 
 
 def _forward(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, geometry: Geometry) -> Tensor:
-    if x.is_cuda:
-        if residual is None:
-            return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
-        return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry)
     fusable = (
         geometry[3] == 1 and x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
     )
