@@ -79,6 +79,6 @@ def time_from_files(config: str, folder: Path, repeats: int, options: Options = 
             config, folder, {'data.source': 'source.json', 'data.target': 'target', **(options or {})}
         )
     step, loader = runner.train_loop.run_iter, iter(runner.train_dataloader)
-    sides = {'mmda': lambda: step(next(loader)), 'bare': partial(step, batch)}
+    sides: dict[str, Callable[[], Any]] = {'mmda': lambda: step(next(loader)), 'bare': partial(step, batch)}
     with closing(loader):
         return [row(**alternate(sides, repeats, steps=100 if on_gpu else 1))]

@@ -27,6 +27,7 @@ class MethodSum(nn.Module):
     """Implements ``Trainable``. A subclass builds its layers and then calls :meth:`add_methods`."""
 
     task: str
+    methods: Any  # a ModuleDict of Method
     precision: Precision
     test_precision: Precision
     pretrained: dict[str, str | None]  # the weights file of each part
@@ -35,16 +36,17 @@ class MethodSum(nn.Module):
     def add_methods(self, configs: MethodConfigs) -> None:
         """Build each method that is not ``None``, under its name."""
         chosen = {name: cfg for name, cfg in (configs or {}).items() if cfg is not None}
-        self.methods: Any = nn.ModuleDict()
+        self.methods = nn.ModuleDict()
         with torch.random.fork_rng(devices=[]):  # so that one seed gives one network, whatever the methods
             for name, cfg in chosen.items():
-                self.methods[name] = method = MODELS.build(cfg)
+                method = MODELS.build(cfg)
                 if self.task not in method.tasks:
                     raise InputError(
                         f'model.methods.{name} is a {cfg["type"]}, which is not for {self.task}.'
                     )
                 method.name = name
-                self.methods[name].setup(self)
+                method.setup(self)
+                self.methods[name] = method
         phased = [name for name, method in self.methods.items() if method.phases(tuple(chosen))]
         if len(phased) > 1:
             raise InputError(f'model.methods.{phased[1]} is the second method with phases; keep one.')

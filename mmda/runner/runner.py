@@ -72,7 +72,7 @@ def _start_process_group(cfg: Config) -> None:
         torch.distributed.init_process_group('gloo')
     os.environ.setdefault('MKL_NUM_THREADS', '1')  # as MMEngine would, but without its warning
     # Left to the interpreter's own end, the group's threads can abort the process.
-    atexit.register(lambda: is_distributed() and torch.distributed.destroy_process_group())
+    atexit.register(lambda: torch.distributed.destroy_process_group() if is_distributed() else None)
 
 
 @contextmanager
