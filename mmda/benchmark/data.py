@@ -145,7 +145,10 @@ def _stock_score(images: int, folder: Path) -> tuple[float, float, float]:
         return 100 * metric.evaluate(images)['coco/bbox_mAP_50']
 
     logging.disable(logging.INFO)
-    return _measured(job)
+    try:
+        return _measured(job)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _side(name: str, repeats: int, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
