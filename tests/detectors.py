@@ -30,6 +30,7 @@ def model_config(form, options=()):
         'model.backbone.zero_init_residual': False,
         'model.roi_head.bbox_head.num_classes': CLASSES,
         'model.precision': 'fp32',
+        'model.test_precision': 'fp32',
         'model.train_cfg.rcnn.sampler.num': 12,
         'model.train_cfg.rpn.sampler.num': 32,
         'model.test_cfg.rpn.max_per_img': 20,

@@ -17,7 +17,7 @@ from samples import picture, put
 from tiny import FLAGS, TINY, adapt
 
 import mmda
-from mmda.benchmark import data, digits, steps
+from mmda.benchmark import data, digits, prediction, steps
 from mmda.benchmark.stock import StockStep, stock_batch
 from mmda.cli import benchmark, check_gpu
 from mmda.config import load_config, set_length
@@ -163,8 +163,8 @@ def test_the_benchmarks_stock_step_computes_our_losses(form):
         'model.train_cfg.rcnn.sampler.num': 40,
     }
     net = build(form, quotas | {'model.methods.uadan.type': 'UaDAN'})
-    views = {'source': make_view([(96, 128)], [3]), 'target': make_view([(96, 128)], None, seed=1)}
-    stock = StockStep(net, {'optimizer': {'type': 'SGD', 'lr': 0.0}}, tuned=False, bf16=False)
+    views = {'source': make_view([(96, 128)] * 2, [3, 1]), 'target': make_view([(96, 128)] * 2, None, seed=1)}
+    stock = StockStep(net, {'optimizer': {'type': 'SGD', 'lr': 0.0}}, 'default')
     net.methods.eval()
     stock.method.eval()
     ours, theirs = net.losses(views, net.plan(0)[0]), stock(stock_batch(views))
@@ -174,14 +174,18 @@ def test_the_benchmarks_stock_step_computes_our_losses(form):
 
 def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
     small = TINY | {'train_dataloader.batch_size': 1, 'data.scale': (192, 96)}
-    for name in ('time_step', 'time_methods', 'time_from_files'):
+    for name in ('time_step', 'time_methods', 'time_from_files', 'time_start'):
         monkeypatch.setattr(steps, name, partial(getattr(steps, name), options=small))
     monkeypatch.setattr(
         digits, 'time_cycle', partial(digits.time_cycle, options={'train_dataloader.batch_size': 4})
     )
+    monkeypatch.setattr(prediction, 'time_prediction', partial(prediction.time_prediction, options=small))
     monkeypatch.setattr(data, '_in_new_process', lambda function, *arguments: function(*arguments))
     cases = {
-        'step': ('steps', 'time_step', 'uadan/preset_cpu'),
+        'step': ('steps', 'time_step', 'uadan/preset_cpu', 1, False),
+        'mixed': ('steps', 'time_step', 'uadan/preset_cpu', 1, True),
+        'predict': ('prediction', 'time_prediction', 'source_only/preset_cpu', 1),
+        'start': ('steps', 'time_start', 'uadan/preset_cpu'),
         'load': ('data', 'time_load', 20),
         'score': ('data', 'time_score', 20, True),
         'files': ('steps', 'time_from_files', 'uadan/preset_cpu'),
@@ -190,8 +194,12 @@ def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
     }
     monkeypatch.setattr(benchmark, 'CASES', cases)
     assert benchmark.main(['--json', 'rows.json', '--repeats', '1']) == 0
-    step, load, score, files, cycle, *methods = json.loads(Path('rows.json').read_text())['rows']
-    assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys() & cycle.keys()
+    step, mixed, predict, start, load, score, files, cycle, *methods = json.loads(
+        Path('rows.json').read_text()
+    )['rows']
+    assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys() & cycle.keys() & predict.keys()
+    assert step['mmda_padding'] == 0 < mixed['mmda_padding'] < 0.5
+    assert start['mmda_ms'] > 0
     assert {'mmda_ms', 'bare_ms'} <= files.keys()
     assert load['mmda_result'] == load['stock_default_result'] == 20
     assert score['mmda_result'] == pytest.approx(score['stock_default_result'], abs=0.06)

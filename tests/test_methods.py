@@ -2,10 +2,11 @@
 
 import copy
 import inspect
+from functools import partial
 
 import pytest
 import torch
-from detectors import METHODS, MODELS, build, lively, make_views, with_method
+from detectors import METHODS, MODELS, build, lively, make_view, make_views, with_method
 from labellers import LABELLERS, build_labeller, make_labelled
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -13,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from mmda.engine.capture import Graphs
 from mmda.engine.gradients import Gradients
 from mmda.engine.optimiser import build_fused
 from mmda.engine.updater import Updater
@@ -272,3 +274,27 @@ def test_on_a_gpu_a_step_that_cannot_be_replayed_runs_eagerly(kind):
     (eager, _), (history, graphs) = results
     assert graphs.fault
     assert_near(history, eager)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize('form', ['c4', 'fpn'])
+@pytest.mark.parametrize('name', ['UaDAN', 'CRDA'])
+def test_on_a_gpu_the_branches_of_a_full_size_graph_do_not_race(form, name):
+    net = build(
+        form, with_method(name) | {'model.train_cfg.rcnn.sampler.num': 256, 'model.precision': 'bf16'}
+    ).cuda()
+    gradients, graphs = Gradients(net, net.plan(0)[0]), Graphs(state=net.buffers)
+    size = [(608, 1216)]
+    for seed in range(12):  # on new images each time, so that a read which comes too early gets stale values
+        views = {
+            'source': make_view(size, [4], size[0], seed),
+            'target': make_view(size, None, size[0], -seed - 1),
+        }
+        views, results = tree_map_only(torch.Tensor, torch.Tensor.cuda, views), []
+        for call in (partial(graphs.run, gradients), gradients):
+            torch.manual_seed(seed)
+            call(views)
+            results.append([part.clone() for part in (gradients.scalars, *gradients.slots.values())])
+        for ours, eager in zip(*results, strict=True):
+            assert (ours - eager).norm() <= 0.05 * eager.norm()
+    assert (graphs.fault, len(graphs.captured)) == (None, 1)

@@ -9,6 +9,7 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch.utils._pytree import tree_map_only
 
+from mmda.apis.detecting import Predictor
 from mmda.engine.gradients import Gradients
 from mmda.methods.supervised import detection_losses
 from mmda.models.passes import Matched, Step
@@ -29,7 +30,7 @@ forms = pytest.mark.parametrize(
 
 def stock_twin(net, form, options):
     cfg = model_config(form, options)
-    del cfg['methods'], cfg['precision']
+    del cfg['methods'], cfg['precision'], cfg['test_precision']
     stock = MODELS.build({**cfg, 'type': 'FasterRCNN'})
     stock.load_state_dict(net.state_dict())
     return stock
@@ -139,3 +140,22 @@ def test_on_a_gpu_losses_and_gradients_equal_the_cpus(form, monkeypatch):
         results.append((gradients.scalars.cpu(), gradients.gradient.cpu()))
     for on_cpu, on_gpu in zip(*results, strict=True):
         assert (on_gpu - on_cpu).norm() < 0.01 * on_cpu.norm()
+
+
+@pytest.mark.parametrize('device', ['cpu', pytest.param('cuda', marks=pytest.mark.gpu)])
+@pytest.mark.parametrize('form', ['c4', 'fpn'])
+def test_batches_of_mixed_sizes_give_each_images_own_detections(form, device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
+    net = build(form).to(device).eval()
+    predictor = Predictor(net)
+    for call in range(11 if device == 'cuda' else 1):  # the last two are replays
+        sizes = (96, 128), (64, 96), (96, 128)
+        views = [make_view([size], None, size, seed=3 * call + n) for n, size in enumerate(sizes)]
+        samples = [Sample(view, (180, 240), n) for n, view in enumerate(views)]
+        found = predictor(samples)
+    assert device == 'cpu' or len(predictor.graphs.captured) == 2
+    for batched, sample in zip(found, samples, strict=True):
+        (alone,) = net.val_step(sample)
+        assert len(alone.scores) > 0
+        for ours, expected in zip(batched, alone, strict=True):
+            assert ours[:5] == pytest.approx(expected[:5], abs=0.02)

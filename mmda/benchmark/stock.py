@@ -1,8 +1,9 @@
-"""The UaDAN training step as one would write it on stock MMDetection modules and heads."""
+"""The UaDAN training step and prediction, as one would write them on stock MMDetection."""
 
 import copy
 import math
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Literal
 
 import torch
 from mmcv.ops import roi_align
@@ -13,82 +14,138 @@ from mmengine import ConfigDict
 from mmengine.optim import build_optim_wrapper
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from mmda.engine.optimiser import build_fused
+from mmda.hardware import compute_dtype
 from mmda.methods.discriminators import domain_errors
 from mmda.methods.uadan import detection_entropy, proposal_entropy
 from mmda.structures import Views
 
+Level = Literal['default', 'tuned', 'compiled']
+
 
 def stock_batch(views: Views) -> dict[str, list[Any]]:
-    """A source and a target image, as MMDetection's loader would deliver them."""
+    """The images of all ``views`` as one batch, as MMDetection's loader would deliver them."""
     batch: dict[str, list[Any]] = {'inputs': [], 'data_samples': []}
-    for view in (views['source'], views['target']):
-        height, width = view.sizes[0].int().tolist()
-        sample = DetDataSample(metainfo={'img_shape': (height, width)})
-        if truth := view.truth:
-            sample.gt_instances = InstanceData(
-                bboxes=truth.xyxy[truth.valid], labels=truth.labels[truth.valid]
-            )
-        batch['inputs'].append(view.images[0, :height, :width].flip(-1).permute(2, 0, 1).contiguous())
-        batch['data_samples'].append(sample)
+    for view in views.values():
+        for slot, (height, width) in enumerate(view.sizes.int().tolist()):
+            size = height, width
+            sample = DetDataSample(metainfo={'img_shape': size, 'ori_shape': size, 'scale_factor': (1, 1)})
+            if truth := view.truth:
+                used = truth.valid[slot]
+                sample.gt_instances = InstanceData(
+                    bboxes=truth.xyxy[slot, used], labels=truth.labels[slot, used]
+                )
+            batch['inputs'].append(view.images[slot, :height, :width].flip(-1).permute(2, 0, 1).contiguous())
+            batch['data_samples'].append(sample)
     return batch
 
 
-class StockStep(nn.Module):
-    """A stock ``FasterRCNN`` and discriminators with the weights of ``ours``. Res5 runs once per RoI.
+class _Stock(nn.Module):
+    """A stock ``FasterRCNN`` with the weights of ``ours``.
 
-    ``tuned`` adds bf16 (where ``ours`` uses it), channels-last, cuDNN autotuning and a fused optimiser.
+    ``'tuned'`` adds bf16 (where ``ours`` uses it), channels-last, cuDNN autotuning and a fused optimiser.
+    ``'compiled'`` also gives ``torch.compile`` the backbone, the neck and res5. The heads read the host.
     """
 
-    def __init__(self, ours: Any, optim_wrapper: Any, tuned: bool, bf16: bool) -> None:
+    def __init__(self, ours: Any, level: Level) -> None:
         super().__init__()
-        self.tuned, self.bf16, self.device = tuned, tuned and bf16, ours.base_anchors.device
-        self.net = MODELS.build(ConfigDict(copy.deepcopy(ours.stock_config), type='FasterRCNN')).to(
-            self.device
-        )
-        self.net.load_state_dict({k: v for k, v in ours.state_dict().items() if not k.startswith('methods.')})
+        self.tuned, self.device = level != 'default', ours.device
+        self.bf16 = self.tuned and compute_dtype(ours.precision, ours.device) == torch.bfloat16
+        net = self.net = MODELS.build(ConfigDict(copy.deepcopy(ours.stock_config), type='FasterRCNN'))
+        net.to(self.device)
+        net.load_state_dict({k: v for k, v in ours.state_dict().items() if not k.startswith('methods.')})
+        if self.tuned:
+            nn.Module.to(net, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            net.backbone.register_forward_pre_hook(
+                lambda _, x: x[0].contiguous(memory_format=torch.channels_last)
+            )
+            for head in (net.rpn_head, net.roi_head.bbox_head):  # boxes need float32
+                head.register_forward_hook(lambda *call: tree_map_only(Tensor, Tensor.float, call[2]))
+        if level == 'compiled':
+            for part in (
+                net.backbone,
+                getattr(net, 'neck', None),
+                getattr(net.roi_head, 'shared_head', None),
+            ):
+                if part is not None:
+                    part.compile()
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The precision of this level."""
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def tuning(self) -> AbstractContextManager[Any]:
+        """cuDNN's settings at this level."""
+        return torch.backends.cudnn.flags(enabled=True, benchmark=self.tuned)
+
+
+class StockPredictor(_Stock):
+    """The stock ``test_step``, with its results brought to the host."""
+
+    def __init__(self, ours: Any, level: Level) -> None:
+        super().__init__(ours, level)
+        self.eval()
+
+    @torch.no_grad()
+    def forward(self, batch: dict[str, list[Any]]) -> list[InstanceData]:
+        with self.tuning(), self.autocast():
+            return [sample.pred_instances.cpu() for sample in self.net.test_step(batch)]
+
+
+class StockStep(_Stock):
+    """A training step, with the discriminators of ``ours``. Res5 runs once per RoI."""
+
+    def __init__(self, ours: Any, optim_wrapper: Any, level: Level) -> None:
+        super().__init__(ours, level)
         self.method = copy.deepcopy(ours.methods['uadan'])
         self.net.roi_head.bbox_head.fc_cls.register_forward_pre_hook(self._keep_vectors)
-        if tuned:
-            self.to(memory_format=torch.channels_last)
-        self.optim_wrapper = (build_fused if tuned else build_optim_wrapper)(
-            self, copy.deepcopy(optim_wrapper)
-        )
+        build = build_fused if self.tuned else build_optim_wrapper
+        self.optim_wrapper = build(self, copy.deepcopy(optim_wrapper))
         self.train()
 
     def _keep_vectors(self, _module: nn.Module, inputs: tuple[Tensor]) -> None:
         self.vectors = inputs[0]
 
     def forward(self, batch: dict[str, list[Any]]) -> dict[str, float]:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=self.tuned):
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+        with self.tuning():
+            with self.autocast():
                 loss, logs = self.net.parse_losses(self.losses(**self.net.data_preprocessor(batch, True)))
             self.optim_wrapper.update_params(loss)
         return {key: value.item() for key, value in logs.items()}
 
     def losses(self, inputs: Tensor, data_samples: list[Any]) -> dict[str, Any]:
-        """Of one batch whose first image is the source."""
+        """Of one batch whose first half is the source."""
         rpn, head, method = self.net.rpn_head, self.net.roi_head, self.method
-        metas, truth = [sample.metainfo for sample in data_samples], data_samples[0].gt_instances
-        maps = self.net.extract_feat(
-            inputs.contiguous(memory_format=torch.channels_last) if self.tuned else inputs
+        metas, half = [sample.metainfo for sample in data_samples], len(data_samples) // 2
+        truths = [sample.gt_instances for sample in data_samples[:half]]
+        maps = self.net.extract_feat(inputs)
+        logits, deltas = rpn(maps)
+        objects = [InstanceData(bboxes=truth.bboxes, labels=truth.labels * 0) for truth in truths]
+        losses = rpn.loss_by_feat(
+            [x[:half] for x in logits], [x[:half] for x in deltas], objects, metas[:half]
         )
-        logits, deltas = ([level.float() for level in levels] for levels in rpn(maps))
-        objects = InstanceData(bboxes=truth.bboxes, labels=truth.labels * 0)
-        losses = rpn.loss_by_feat([x[:1] for x in logits], [x[:1] for x in deltas], [objects], metas[:1])
-        source, target = rpn.predict_by_feat(
+        proposals = rpn.predict_by_feat(
             logits, deltas, batch_img_metas=metas, cfg=self.net.train_cfg.rpn_proposal
         )
 
-        source.priors = source.pop('bboxes')
-        sampled = head.bbox_sampler.sample(head.bbox_assigner.assign(source, truth), source, truth)
-        drawn = target.bboxes[torch.randperm(len(target), device=self.device)[: head.bbox_sampler.num]]
-        rois, count = bbox2roi([sampled.priors, drawn]), len(sampled.priors)
+        sampled = []
+        for source, truth in zip(proposals, truths, strict=False):
+            source.priors = source.pop('bboxes')
+            sampled.append(head.bbox_sampler.sample(head.bbox_assigner.assign(source, truth), source, truth))
+        drawn = [
+            target.bboxes[torch.randperm(len(target), device=self.device)[: head.bbox_sampler.num]]
+            for target in proposals[half:]
+        ]
+        rois, count = (
+            bbox2roi([own.priors for own in sampled] + drawn),
+            sum(len(own.priors) for own in sampled),
+        )
         found = head._bbox_forward(maps, rois)
-        scores, offsets = found['cls_score'].float(), found['bbox_pred'].float()
+        scores, offsets = found['cls_score'], found['bbox_pred']
         losses |= head.bbox_head.loss_and_target(
-            scores[:count], offsets[:count], rois[:count], [sampled], head.train_cfg
+            scores[:count], offsets[:count], rois[:count], sampled, head.train_cfg
         )['loss_bbox']
 
         def errors(domain_logits: Tensor, sources: int) -> Tensor:
@@ -103,7 +160,9 @@ class StockStep(nn.Module):
         peak = torch.stack([entropy.max() for entropy in entropies]).max()
         per_level = [
             (
-                (entropy + peak) / 2 * errors(method.image_head(method.reverse(level).permute(0, 2, 3, 1)), 1)
+                (entropy + peak)
+                / 2
+                * errors(method.image_head(method.reverse(level).permute(0, 2, 3, 1)), half)
             ).mean()
             for level, entropy in zip(maps, entropies, strict=True)
         ]

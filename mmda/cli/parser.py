@@ -126,6 +126,9 @@ def build_parser() -> ArgumentParser:
     predict.add_argument(
         '--draw-above', type=float, metavar='SCORE', help='the least score to draw (default: 0.5)'
     )
+    predict.add_argument(
+        '--batch-size', type=int, metavar='N', help='images to detect on at once (default: 1)'
+    )
 
     check = add('check', 'show the data as training will see it')
     check.add_argument('source', metavar='SOURCE', help=_LABELS)

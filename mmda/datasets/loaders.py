@@ -100,7 +100,8 @@ class Loader:
     def __len__(self) -> int:
         return len(self.sampler)
 
-    def _item(self, number: int) -> Any:
+    def item(self, number: int) -> Any:
+        """One item, in pinned memory if there is a GPU."""
         if self._gpu is None:
             return self.dataset[number]
         with torch.cuda.device(self._gpu):
@@ -108,12 +109,12 @@ class Loader:
 
     def __iter__(self) -> Generator[Any, None, None]:
         if not self.workers:
-            yield from map(self._item, self.sampler)
+            yield from map(self.item, self.sampler)
             return
         pool, ahead = ThreadPoolExecutor(self.workers), deque[Future[Any]]()
         try:
             for number in self.sampler:
-                ahead.append(pool.submit(self._item, number))
+                ahead.append(pool.submit(self.item, number))
                 if len(ahead) > 2 * self.workers:
                     yield ahead.popleft().result()
             while ahead:

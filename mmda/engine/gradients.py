@@ -26,7 +26,7 @@ class Gradients:
         self.slots: dict[Parameter, Tensor] = {}
         self.keys: list[str] = []
 
-    def __call__(self, views: Views) -> None:
+    def __call__(self, views: Views) -> tuple[Tensor, Tensor]:
         scalars = self.model.losses(views, self.phase)
         grads = torch.autograd.grad(scalars['loss'], self.parameters, allow_unused=True)
         reached = {p: grad for p, grad in zip(self.parameters, grads, strict=True) if grad is not None}
@@ -34,6 +34,7 @@ class Gradients:
             self._lay_out(list(reached), list(scalars))
         torch._foreach_copy_(list(self.slots.values()), [reached[p] for p in self.slots])
         self.scalars.copy_(torch.stack([scalars[key].detach().float() for key in self.keys]))
+        return self.gradient, self.scalars
 
     def _lay_out(self, parameters: list[Parameter], keys: list[str]) -> None:
         lengths = [-(-p.numel() // _ALIGN) * _ALIGN for p in parameters]

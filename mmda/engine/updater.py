@@ -66,7 +66,7 @@ class Updater:
         self.model, self.optim_wrapper = model, optim_wrapper
         self.parameters = [p for group in optim_wrapper.optimizer.param_groups for p in group['params']]
         self.device = self.parameters[0].device
-        self.graphs = Graphs() if cuda_graphs and can_capture(self.device) else None
+        self.graphs = Graphs(state=model.buffers) if cuda_graphs and can_capture(self.device) else None
         self.max_norm = (optim_wrapper.clip_grad_kwargs or {}).get('max_norm')
         self._flags = torch.zeros(2, device=self.device)
         # Once ``failed`` is set it stays set, so no step is taken between a bad one and the host's hearing of

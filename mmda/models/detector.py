@@ -1,6 +1,7 @@
 """Faster R-CNN with training methods as plug-ins."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,10 +12,11 @@ from torch import Tensor
 
 from mmda.hardware import Precision, without_tuning
 from mmda.models.passes import Pass, Step
+from mmda.models.resnet import Folder
 from mmda.models.support import check_supported
-from mmda.models.trainable import MethodConfigs, MethodSum, take_pretrained
+from mmda.models.trainable import MethodConfigs, MethodSum, running_statistics, take_pretrained
 from mmda.records import Detections
-from mmda.structures import Phase, Sample, View, Views
+from mmda.structures import Boxes, Phase, Sample, View, Views
 
 
 @MODELS.register_module()
@@ -38,7 +40,7 @@ class DAFasterRCNN(MethodSum, FasterRCNN):
         self,
         methods: MethodConfigs = None,
         precision: Precision = 'auto',
-        test_precision: Precision = 'fp32',
+        test_precision: Precision = 'auto',
         **stock: Any,
     ) -> None:
         parts = ConfigDict(copy.deepcopy(stock))
@@ -82,6 +84,10 @@ class DAFasterRCNN(MethodSum, FasterRCNN):
         """The width of the backbone's stage ``index``, where 0 is c2."""
         return self.backbone.base_channels * 2**index * self.backbone.block.expansion
 
+    def moves_statistics(self) -> bool:
+        """Whether a pass updates a batch norm of the detector's own."""
+        return any(running_statistics(part) for part in self.children() if part is not self.methods)
+
     def normalise(self, view: View) -> Tensor:
         """The backbone's input [B, 3, H, W], channels-last, with the padding at zero as in MMDetection."""
         stock = self.data_preprocessor
@@ -98,15 +104,25 @@ class DAFasterRCNN(MethodSum, FasterRCNN):
         return x.view(images.shape).permute(0, 3, 1, 2)
 
     @torch.no_grad()
-    def val_step(self, sample: Sample) -> list[Detections]:
-        """The detections on one image, in pixels of the image before resizing."""
-        view = View(sample.view.images.to(self.device), sample.view.sizes.to(self.device), None)
+    def detect(self, view: View, fold: Folder | None = None) -> Boxes:
+        """The deployed network's boxes on ``view``, in pixels of the resized images."""
         with self.autocast(self.test_precision), without_tuning():
-            found = Pass(self.deploy(), view).detections()
-        xyxy, labels, scores, valid = (field[0].cpu() for field in found)
+            return Pass(self.deploy(), view, fold).detections()
+
+    def val_step(self, sample: Sample) -> list[Detections]:
+        """The detections on one image."""
+        view = View(sample.view.images.to(self.device), sample.view.sizes.to(self.device), None)
+        return to_detections(self.detect(view), [sample])
+
+    test_step = val_step
+
+
+def to_detections(found: Boxes, samples: Sequence[Sample]) -> list[Detections]:
+    """The boxes ``found`` on each of ``samples``, on the host, in pixels of its image before resizing."""
+    results = []
+    for sample, xyxy, labels, scores, valid in zip(samples, *(field.cpu() for field in found), strict=True):
         size = torch.tensor(sample.size).flip(0).repeat(2)
         xyxy = (xyxy * size / sample.view.sizes[0].flip(0).repeat(2)).minimum(size)
         columns = torch.full_like(labels, sample.number), xyxy, labels, scores
-        return [Detections(*(column[valid].numpy() for column in columns))]
-
-    test_step = val_step
+        results.append(Detections(*(column[valid].numpy() for column in columns)))
+    return results

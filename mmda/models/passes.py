@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import torch
@@ -18,6 +18,7 @@ from mmda.ops.convolution import conv_relu
 from mmda.ops.matching import sample
 from mmda.ops.native import roi_align
 from mmda.ops.pyramid import Pyramid
+from mmda.ops.streams import Branches, Fork, fork
 from mmda.structures import Boxes, Phase, View, Views
 
 F = TypeVar('F', bound=Callable[..., Any])
@@ -51,47 +52,57 @@ class Given:
     boxes: Boxes
 
 
-def _once(method: F) -> F:
-    @wraps(method)
-    def remembered(self: 'Pass', *args: Any) -> Any:
-        key = (method, *args)
-        if key not in self._results:
-            self._results[key] = method(self, *args)
-        return self._results[key]
+Pick = Matched | Random | Top | Given
 
-    return remembered  # type: ignore[return-value]
+
+def _once(lane: str | None) -> Callable[[F], F]:
+    """Remembers a part of a pass. It runs on the pass's ``lane``, unless it reads tensors of the caller's."""
+
+    def decorate(method: F) -> F:
+        @wraps(method)
+        def remembered(self: 'Pass', *args: Any) -> Any:
+            given = (getattr(arg, 'truth', arg) for arg in args)
+            apart = lane and all(a is self.view.truth or isinstance(a, int | Random | Top) for a in given)
+            own = (self._number, lane) if apart else None
+            return self._results.once((method, *args), partial(method, self, *args), own)
+
+        return remembered  # type: ignore[return-value]
+
+    return decorate
 
 
 class Pass:
     """Each part is computed on first use, once, and shared by every method that asks for it."""
 
-    def __init__(self, net: Any, view: View, fold: Folder | None = None) -> None:
+    def __init__(
+        self, net: Any, view: View, fold: Folder | None = None, start: Fork = None, number: int = 0
+    ) -> None:
         self.net, self.view, self._fold = net, view, fold or Folder()
-        self._results: dict[tuple[Any, ...], Any] = {}
+        self._results, self._number = Branches(start), number
 
-    @_once
+    @_once('trunk')
     def stages(self) -> list[Tensor]:
         """The backbone's maps [B, C, H, W], from c2 (stride 4) on."""
         return run_resnet(self.net.backbone, cast(self.net.normalise(self.view)), self._fold)
 
-    @_once
+    @_once('trunk')
     def maps(self) -> list[Tensor]:
         """The maps [B, C, H, W] that the heads read, finest first: the neck's, or else c4 alone."""
         maps = [self.stages()[index] for index in self.net.backbone.out_indices]
         return [cast(level) for level in self.net.neck(maps)] if self.net.with_neck else maps
 
-    @_once
+    @_once('trunk')
     def pyramid(self) -> Pyramid:
         """:meth:`maps` as one table of N cells."""
         return Pyramid.of(self.maps(), [stride for stride, _ in self.net.rpn_head.prior_generator.strides])
 
-    @_once
+    @_once('side')
     def on_image(self, divisor: int = 1) -> Tensor:
         """[B, N]: the cells that are not padding, for image sizes rounded up to a multiple of ``divisor``."""
         far = (self.view.sizes.flip(-1) / divisor).ceil() * divisor
         return (torch.cat(self.pyramid().corners()) < far[:, None]).all(-1)
 
-    @_once
+    @_once('side')
     def on_stage(self, index: int) -> Tensor:
         """[B, H, W]: the cells of ``stages()[index]`` that are not padding."""
         stride = 4 * math.prod(self.net.backbone.strides[: index + 1])
@@ -99,7 +110,7 @@ class Pass:
         (corners,) = Pyramid.of([stage], [stride]).corners()
         return (corners < self.view.sizes.flip(-1)[:, None]).all(-1).view(-1, *stage.shape[2:])
 
-    @_once
+    @_once('trunk')
     def rpn_hidden(self) -> list[Tensor]:
         """Per level, the RPN's hidden map [B, C, H, W], without gradient."""
         maps, conv = self.maps(), self.net.rpn_head.rpn_conv
@@ -107,18 +118,18 @@ class Pass:
             weight, bias = cast(conv.weight), cast(conv.bias)
             return [conv_relu(level, weight, bias, conv) for level in maps]
 
-    @_once
+    @_once('trunk')
     def rpn(self) -> Rpn:
         """The RPN's outputs on every cell, without gradient."""
         return run_rpn(self.net.rpn_head, self.rpn_hidden(), self.pyramid(), self.net.base_anchors)
 
-    @_once
+    @_once('trunk')
     def proposals(self) -> Boxes:
         """The RPN's boxes after NMS, under the training or test settings as the network's mode says."""
         cfg = self.net.train_cfg.rpn_proposal if self.net.training else self.net.test_cfg.rpn
         return propose(self.net.rpn_head, self.rpn(), self.pyramid().counts, self.view.sizes, cfg)
 
-    @_once
+    @_once('side')
     def anchors(self, truth: Boxes) -> Anchors:
         """The anchors of the RPN's loss, sampled against ``truth``."""
         net = self.net
@@ -127,9 +138,8 @@ class Pass:
             net.rpn_head, self.rpn(), self.pyramid(), on_image, self.view.sizes, truth, net.train_cfg.rpn
         )
 
-    @_once
-    def rois(self, pick: Matched | Random | Top | Given) -> Rois:
-        """The box head on the picked boxes."""
+    @_once('trunk')
+    def _head(self, pick: Pick) -> Rois:
         targets = None
         match pick:
             case Matched(truth):
@@ -142,19 +152,24 @@ class Pass:
                 boxes = Boxes(*(field[:, :count] for field in self.proposals()))
             case Given(given):
                 boxes = given
-        rois = run_head(self.net.roi_head, self.pyramid(), boxes, targets, self._fold)
+        return run_head(self.net.roi_head, self.pyramid(), boxes, targets, self._fold)
+
+    @_once(None)
+    def rois(self, pick: Pick) -> Rois:
+        """The box head on the picked boxes."""
+        rois = self._head(pick)
         for method in self.net.methods.values():
             rois = method.adjust(self, rois)
         return rois
 
-    @_once
+    @_once(None)
     def detections(self) -> Boxes:
         """The final boxes, by falling score."""
         return detect(
             self.net.roi_head, self.rois(Given(self.proposals())), self.view.sizes, self.net.test_cfg.rcnn
         )
 
-    @_once
+    @_once(None)
     def once(self, function: Callable[['Pass'], Any]) -> Any:
         """``function(self)``, for a method's own results that several of its parts need."""
         return function(self)
@@ -192,12 +207,15 @@ class Step:
 
     def __init__(self, net: Any, views: Views, phase: Phase) -> None:
         self.net, self.views, self.phase = net, views, phase
-        self._fold = Folder()
+        self._start = fork()
+        if self._start and net.moves_statistics():  # which two passes must not write to at once
+            self._start = None
+        self._fold = Folder(self._start)
         self._passes: dict[tuple[str, Any], Pass] = {}
 
     def run(self, view: str, net: Any = None) -> Pass:
         """The pass of ``net`` (by default the detector in training) over the view of that name."""
         key = view, self.net if net is None else net
         if key not in self._passes:
-            self._passes[key] = Pass(key[1], self.views[view], self._fold)
+            self._passes[key] = Pass(key[1], self.views[view], self._fold, self._start, len(self._passes))
         return self._passes[key]

@@ -1,6 +1,7 @@
 """Runs MMDetection's ResNet modules with frozen batch norm folded into the convolutions."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmda.ops.convolution import conv_relu
+from mmda.ops.streams import Branches
 
 
 def cast(x: Tensor) -> Tensor:
@@ -20,11 +22,14 @@ def cast(x: Tensor) -> Tensor:
     )
 
 
-class Folder:
-    """Applies a convolution and its norm. Folded weights are kept, so make a new one after each update."""
+def _fold(conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    bias = norm.bias.addcmul(norm.running_mean, scale, value=-1)
+    return cast(conv.weight * scale.view(-1, 1, 1, 1)), cast(bias)
 
-    def __init__(self) -> None:
-        self._folded: dict[nn.Module, tuple[Tensor, Tensor]] = {}
+
+class Folder(Branches):
+    """Applies a convolution and its norm. Folded weights are kept, so make a new one after each update."""
 
     @staticmethod
     def folds(norm: nn.Module) -> bool:
@@ -33,11 +38,7 @@ class Folder:
 
     def weights(self, conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
         """Weight and bias of the folded convolution. Gradients flow to both modules."""
-        if conv not in self._folded:
-            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            bias = norm.bias.addcmul(norm.running_mean, scale, value=-1)
-            self._folded[conv] = cast(conv.weight * scale.view(-1, 1, 1, 1)), cast(bias)
-        return self._folded[conv]
+        return self.once(conv, partial(_fold, conv, norm), lane='folding')
 
     def __call__(self, conv: Any, norm: nn.Module, x: Tensor) -> Tensor:
         if not self.folds(norm):

@@ -23,6 +23,12 @@ def take_pretrained(part: dict[str, Any] | None) -> str | None:
     return part.pop('init_cfg')['checkpoint']
 
 
+def running_statistics(module: nn.Module) -> list[Tensor]:
+    """The means and variances of the batch norms in ``module`` that are not frozen."""
+    norms = (m for m in module.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training)
+    return [buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()]
+
+
 class MethodSum(nn.Module):
     """Implements ``Trainable``. A subclass builds its layers and then calls :meth:`add_methods`."""
 
@@ -104,9 +110,8 @@ class MethodSum(nn.Module):
         return [p for name, p in self.named_parameters() if p.requires_grad and name.startswith(phase.trains)]
 
     def running_statistics(self) -> list[Tensor]:
-        """The means and variances of the batch norms that are not frozen."""
-        norms = (m for m in self.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training)
-        return [buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()]
+        """Those of the whole network, with its methods."""
+        return running_statistics(self)
 
     def losses(self, views: Views, phase: Phase) -> dict[str, Tensor]:
         """Each method's scalars as ``<method>.<key>``, and the sum of their losses as ``loss``."""

@@ -1,4 +1,4 @@
-"""A convolution with its bias, residual and ReLU as one call. In bf16 on a CPU that is one kernel."""
+"""A convolution with its bias, residual and ReLU as one call. On a GPU, or in bf16, that is one kernel."""
 
 from typing import Any
 
@@ -12,6 +12,10 @@ _ONEDNN_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkl
 
 
 def _forward(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, geometry: Geometry) -> Tensor:
+    if x.is_cuda:
+        if residual is None:
+            return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
+        return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry)
     fusable = (
         geometry[3] == 1 and x.is_contiguous(memory_format=torch.channels_last) and not x.is_contiguous()
     )
@@ -38,7 +42,8 @@ class _ConvRelu(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         (x, weight, y), (*spacing, groups) = ctx.saved_tensors, ctx.geometry
-        grad = torch.ops.aten.threshold_backward(grad, y, 0)
+        # In the layout of y, also where the gradient is a broadcast one.
+        grad = torch.ops.aten.threshold_backward.grad_input(grad, y, 0, grad_input=torch.empty_like(y))
         *wanted, has_residual, _ = ctx.needs_input_grad
         grads = torch.ops.aten.convolution_backward(
             grad, x, weight, [len(weight)], *spacing, False, [0, 0], groups, wanted
