@@ -1,4 +1,4 @@
-_base_ = ['labellers/usps.py', 'schedules/adam_1500.py', 'runtime.py']
+_base_ = ['labellers/usps.py', 'schedules/adam_4k.py', 'runtime.py']
 
 data = dict(
     task='classification',
