@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from mmda.models.resnet import Folder, cast, run_neck, run_resnet
+from mmda.models.resnet import Folder, cast, run_resnet
 from mmda.models.roi_head import Rois, detect, roi_levels, run_head
 from mmda.models.rpn import Anchors, Rpn, propose, run_rpn, sample_anchors
 from mmda.models.targets import Targets, draw_targets
@@ -89,7 +89,7 @@ class Pass:
     def maps(self) -> list[Tensor]:
         """The maps [B, C, H, W] that the heads read, finest first: the neck's, or else c4 alone."""
         maps = [self.stages()[index] for index in self.net.backbone.out_indices]
-        return run_neck(self.net.neck, maps) if self.net.with_neck else maps
+        return [cast(level) for level in self.net.neck(maps)] if self.net.with_neck else maps
 
     @_once('trunk')
     def pyramid(self) -> Pyramid:
@@ -114,8 +114,8 @@ class Pass:
     def rpn_hidden(self) -> list[Tensor]:
         """Per level, the RPN's hidden map [B, C, H, W], without gradient."""
         maps, conv = self.maps(), self.net.rpn_head.rpn_conv
-        weight, bias = self._fold.plain(conv)
         with torch.no_grad():
+            weight, bias = cast(conv.weight), cast(conv.bias)
             return [conv_relu(level, weight, bias, conv) for level in maps]
 
     @_once('trunk')
