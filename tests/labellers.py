@@ -2,6 +2,7 @@
 
 import torch
 from detectors import CLASSES, MODELS, init_default_scope
+from tiny import CHANNELS
 
 from mmda.config import load_config
 from mmda.structures import Labelled
@@ -18,11 +19,13 @@ def narrow(config):
     model = load_config(config).model
     if model.backbone.type != 'ResNet':
         return {}
-    width = 2 ** model.backbone.get('num_stages', 4) * (4 if model.backbone.depth > 34 else 1)
+    width = (
+        CHANNELS * 2 ** (model.backbone.get('num_stages', 4) - 1) * (4 if model.backbone.depth > 34 else 1)
+    )
     head = {'model.head.layers': [('fc', width, 8)], 'model.head.width': 8}
     return {
         'model.backbone.init_cfg': None,
-        'model.backbone.base_channels': 2,
+        'model.backbone.base_channels': CHANNELS,
         'data.scale': (48, 32),
         **({'model.head.width': width} if model.task == 'segmentation' else head),
     }

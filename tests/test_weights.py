@@ -75,7 +75,7 @@ def test_a_model_file_may_name_only_detector_parts_and_known_versions():
 
 
 @pytest.mark.parametrize('version', sorted(folder.name for folder in STORED.glob('[0-9]*')))
-def test_files_of_each_format_version_still_open(version, pair):
+def test_files_of_each_format_version_still_open(version, pair, monkeypatch):
     shutil.copytree(STORED / version, 'run')
     expected = json.loads(Path('run/expected.json').read_text())
     found = json.loads(mmda.predict('run/model.safetensors', 'run/image.png', 'out').read_text())
@@ -84,5 +84,6 @@ def test_files_of_each_format_version_still_open(version, pair):
         assert [*ours['bbox'], ours['score']] == pytest.approx([*stored['bbox'], stored['score']], abs=0.01)
 
     Path('run/model.safetensors').unlink()
+    monkeypatch.setattr(torch.backends.mkldnn, 'enabled', False)  # the model has fewer than tiny.CHANNELS
     mmda.train('run/config.py', 'run', data_root=pair, resume=True)
     assert read_weights('run/iter_40.pth')['optimizer']['state'][0]['step'] == 40

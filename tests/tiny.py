@@ -6,10 +6,12 @@ from safetensors.torch import load_file
 
 import mmda
 
+# With fewer, oneDNN's AVX2 gradient of a strided 1x1 convolution writes out of bounds.
+CHANNELS = 8
 TINY = {
     'model.backbone.init_cfg': None,
-    'model.backbone.base_channels': 2,
-    'model.neck.in_channels': [4, 8],
+    'model.backbone.base_channels': CHANNELS,
+    'model.neck.in_channels': [2 * CHANNELS, 4 * CHANNELS],
     'model.neck.out_channels': 8,
     'model.rpn_head.in_channels': 8,
     'model.rpn_head.feat_channels': 8,

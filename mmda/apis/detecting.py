@@ -27,7 +27,8 @@ class Predictor:
 
     def __call__(self, samples: Sequence[Sample]) -> list[Detections]:
         """One result per sample. Samples of one shape are a batch, so none gets further padding."""
-        batches, results = defaultdict(list), {}
+        batches = defaultdict(list)
+        results: dict[int, Detections] = {}
         for position, sample in enumerate(samples):
             batches[sample.view.images.shape].append(position)
         for positions in batches.values():

@@ -130,7 +130,11 @@ def time_from_files(config: str, folder: Path, repeats: int, options: Options = 
 def time_start(config: str, folder: Path, repeats: int, options: Options = None) -> list[dict[str, Any]]:
     """From the command to the end of its first step. The warm-up round fills the caches on disk."""
     write_pair(folder, (2, 2, 0), size=(1024, 2048))
-    settings = {'data.source': 'source.json', 'data.target': 'target', 'data.root': str(folder)}
+    settings: dict[str, Any] = {
+        'data.source': 'source.json',
+        'data.target': 'target',
+        'data.root': str(folder),
+    }
     settings |= {'train_cfg.max_iters': 2, 'default_hooks.logger.interval': 1, **(options or {})}
     (folder / 'config.py').write_text(load_config(config, settings).pretty_text)
     times = []
