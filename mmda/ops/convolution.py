@@ -1,10 +1,12 @@
-"""A convolution with its bias, residual and ReLU as one call. On a GPU, or in bf16, that is one kernel."""
+"""Convolutions in the form that each device is fast at."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 Geometry = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], int]  # stride, padding, dilation, groups
 
@@ -52,5 +54,26 @@ class _ConvRelu(torch.autograd.Function):
 
 
 def conv_relu(x: Tensor, weight: Tensor, bias: Tensor, conv: Any, residual: Tensor | None = None) -> Tensor:
-    """``relu(conv2d(x) + residual)`` with the geometry of the module ``conv``. All have one type."""
+    """``relu(conv2d(x) + residual)`` with the geometry of the module ``conv``. All have one type.
+
+    On a GPU, or in bf16, that is one kernel.
+    """
     return _ConvRelu.apply(x, weight, bias, residual, (conv.stride, conv.padding, conv.dilation, conv.groups))
+
+
+class _ChannelsFirst(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not torch.conv2d or args[1].shape[-1] == 1:
+            return func(*args, **(kwargs or {}))
+        y = func(args[0].contiguous(), args[1].contiguous(), *args[2:])
+        return y.contiguous(memory_format=torch.channels_last)
+
+
+def for_large_maps(device: torch.device) -> AbstractContextManager[Any]:
+    """The context in which to train stock 3x3 convolutions.
+
+    With AVX2 alone, oneDNN's weight gradient is five times slower on a large channels-last map, so there
+    they run channels-first.
+    """
+    slow = device.type == 'cpu' and torch.backends.cpu.get_cpu_capability() == 'AVX2'
+    return _ChannelsFirst() if slow and torch.is_grad_enabled() else nullcontext()
