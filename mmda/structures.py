@@ -83,9 +83,6 @@ class Phase(NamedTuple):
 class Trainable(Protocol):
     """All that the engine knows about a model."""
 
-    def views(self, views: Views) -> Views:
-        """The loader's views plus any derived from them, made once per iteration."""
-
     def plan(self, iteration: int) -> tuple[Phase, ...]:
         """The phases of an iteration, counted from 0."""
 

@@ -70,7 +70,7 @@ def run_without_host(net):
     views = tree_map_only(torch.Tensor, lambda t: t.to('meta'), views_for(net))
     torch.nn.Module.to(net, 'meta')
     with FakeTensorMode(allow_non_fake_inputs=True) as fake, NoHost(), NoLists():
-        views = net.views(tree_map_only(torch.Tensor, fake.from_tensor, views))
+        views = tree_map_only(torch.Tensor, fake.from_tensor, views)
         for phase in net.plan(10**9):
             gradients = Gradients(net, phase)
             gradients(views)
@@ -130,14 +130,14 @@ def replayed_and_eager(net):
     """Record a step, then move the weights and the methods on, and run new data both ways."""
     for phase in net.plan(10**9):
         gradients = Gradients(net, phase)
-        static = net.views(views_for(net))
+        static = views_for(net)
         gradients(static)
         recorded = make_fx(lambda: gradients(static))()  # noqa: B023
         net.update(60, 100)
         with torch.no_grad():
             for parameter in net.trained_by(phase):
                 parameter.mul_(0.98)
-        fresh = net.views(views_for(net, sizes=((80, 128), (96, 75)), counts=(0, 4), seed=5))
+        fresh = views_for(net, sizes=((80, 128), (96, 75)), counts=(0, 4), seed=5)
         for old, new in zip(tree_leaves(static), tree_leaves(fresh), strict=True):
             if old is not None:
                 old.copy_(new)
@@ -172,7 +172,7 @@ def test_images_without_boxes_give_finite_gradients(name, precision):
     net = build('small', lively(name) | {'model.precision': precision})
     for phase in net.plan(10**9):
         gradients = Gradients(net, phase)
-        gradients(net.views(make_views(net, counts=(0, 0))))
+        gradients(make_views(net, counts=(0, 0)))
         assert gradients.flat.isfinite().all()
         scalars = dict(zip(gradients.keys, gradients.scalars.tolist(), strict=True))
         if 'det' in phase.methods:
@@ -187,7 +187,7 @@ def test_saturated_logits_in_bf16_give_finite_gradients(name):
             if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
                 module.weight.mul_(300 if module in list(net.methods.modules()) else 1e4)
     gradients = Gradients(net, net.plan(10**9)[0])
-    gradients(net.views(make_views(net)))
+    gradients(make_views(net))
     assert gradients.flat.isfinite().all()
 
 

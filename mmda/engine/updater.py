@@ -81,7 +81,9 @@ class Updater:
 
     def __call__(self, batches: Sequence[Batch], iteration: int) -> Report:
         """Each phase takes one step on the mean gradient of ``batches``, over all ranks."""
-        views = [self._views(batch) for batch in batches]
+        views = tree_map_only(
+            Tensor, lambda t: t.to(self.device, non_blocking=True), [b.views for b in batches]
+        )
         plan, keys, values = self.model.plan(iteration), [], []
         for position, phase in enumerate(plan):
             if phase not in self._phases:
@@ -101,12 +103,6 @@ class Updater:
         """Draws depend on the batch alone, not on the rank that gets it or on what ran before."""
         for generator in self._generators:
             generator.manual_seed(seed)
-
-    def _views(self, batch: Batch) -> Views:
-        self._seed(batch.seed - 1)
-        return self.model.views(
-            tree_map_only(Tensor, lambda t: t.to(self.device, non_blocking=True), batch.views)
-        )
 
     def _accumulate(self, gradients: Gradients, views: Sequence[Views], seeds: Sequence[int]) -> None:
         total = None

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from mmda.models.method import LABELLING, Method
 from mmda.models.passes import Matched, Pass, Step
+from mmda.models.roi_head import Rois
+from mmda.models.rpn import Anchors
 from mmda.models.targets import Targets
 from mmda.ops.boxes import take
 from mmda.records import IGNORED
@@ -26,24 +28,41 @@ def _head_losses(
     )
 
 
+def anchor_errors(anchors: Anchors) -> Tensor:
+    """The cross-entropy [B, S] of each sampled anchor's objectness."""
+    return F.binary_cross_entropy_with_logits(
+        anchors.logits, anchors.targets.positive.float(), reduction='none'
+    )
+
+
+def roi_errors(rois: Rois) -> Tensor:
+    """The cross-entropy [B, R] of each matched RoI's class."""
+    labels = rois.boxes.labels
+    return F.cross_entropy(rois.logits.flatten(0, 1), labels.flatten(), reduction='none').view_as(labels)
+
+
+def class_deltas(deltas: Tensor, labels: Tensor) -> Tensor:
+    """Of ``deltas`` [B, R, C, 4], the [B, R, 4] of the classes ``labels`` [B, R]."""
+    return take(deltas.flatten(0, 1), labels.view(-1, 1)).view(*labels.shape, 4)
+
+
 def detection_losses(run: Pass, truth: Boxes) -> dict[str, Tensor]:
     """The RPN's and the box head's losses, normalised as MMDetection normalises them."""
     anchors = run.anchors(truth)
     positive, valid = anchors.targets.positive, anchors.targets.valid
-    errors = F.binary_cross_entropy_with_logits(anchors.logits, positive.float(), reduction='none')
     count = (positive.sum(1).clamp(min=1) + (valid & ~positive).sum(1).clamp(min=1)).sum()
-    rpn_cls, rpn_bbox = _head_losses(run.net.rpn_head, errors, anchors.deltas, anchors.targets, count)
+    rpn_cls, rpn_bbox = _head_losses(
+        run.net.rpn_head, anchor_errors(anchors), anchors.deltas, anchors.targets, count
+    )
 
     rois = run.rois(Matched(truth))
     targets = rois.targets
     assert targets is not None
-    errors = F.cross_entropy(rois.logits.flatten(0, 1), targets.labels.flatten(), reduction='none')
-    own_class = (targets.labels * targets.positive).view(-1, 1)
-    deltas = take(rois.deltas.flatten(0, 1), own_class).view_as(targets.deltas)
-    count = targets.valid.sum().clamp(min=1)
-    cls, bbox = _head_losses(
-        run.net.roi_head.bbox_head, errors.view_as(targets.valid), deltas, targets, count
+    deltas, count = (
+        class_deltas(rois.deltas, targets.labels * targets.positive),
+        targets.valid.sum().clamp(min=1),
     )
+    cls, bbox = _head_losses(run.net.roi_head.bbox_head, roi_errors(rois), deltas, targets, count)
     return {'loss_rpn_cls': rpn_cls, 'loss_rpn_bbox': rpn_bbox, 'loss_cls': cls, 'loss_bbox': bbox}
 
 

@@ -80,6 +80,12 @@ class DAFasterRCNN(MethodSum, FasterRCNN):
         """The number of classes, without background."""
         return self.roi_head.bbox_head.num_classes
 
+    @property
+    def mean_colour(self) -> Tensor:
+        """The RGB [3, 1, 1] in 0..255 that normalisation turns into 0."""
+        stock = self.data_preprocessor
+        return stock.mean if stock._channel_conversion else stock.mean.flip(0)
+
     def stage_channels(self, index: int) -> int:
         """The width of the backbone's stage ``index``, where 0 is c2."""
         return self.backbone.base_channels * 2**index * self.backbone.block.expansion

@@ -29,7 +29,7 @@ class Method(nn.Module):
         """Build layers from the detector's widths, and refuse a detector that the method cannot use."""
 
     def views(self, views: Views) -> Views:
-        """Further views made from the loader's, once per iteration."""
+        """Views to add or replace, before any loss is computed. This is captured, like :meth:`loss`."""
         return {}
 
     def phases(self, active: tuple[str, ...]) -> tuple[Phase, ...] | None:

@@ -56,6 +56,11 @@ def describe(
     return {'classes': list(classes), 'scale': list(scale), 'crop': crop, _kind(net): cfg}
 
 
+def deployed_prefix(net: MethodSum) -> str:
+    """What the names of the deployed network's tensors start with in a checkpoint of ``net``."""
+    return next(name and f'{name}.' for name, module in net.named_modules() if module is net.deploy())
+
+
 def save_model(path: PathLike, net: MethodSum, description: dict[str, Any]) -> None:
     """Write what prediction needs of the network that ``net`` deploys, under stock parameter names."""
     state = net.deploy().state_dict()
@@ -66,7 +71,13 @@ def load_for_prediction(net: MethodSum, content: dict[str, Any], origin: PathLik
     """Fill what prediction needs from the ``content`` of a model file or checkpoint, or raise."""
     for name in content['meta'].get(_kind(net), {}).get('methods', {}).keys() - net.predicting_methods.keys():
         raise InputError(f'{origin} predicts with the method {name}. Use the config that trained it.')
-    state = {key: value for key, value in content['state_dict'].items() if net.keeps(key)}
+    below = content['meta'].get('deployed', '')
+    state = {
+        key.removeprefix(below): value
+        for key, value in content['state_dict'].items()
+        if key.startswith(below)
+    }
+    net, state = net.deploy(), {key: value for key, value in state.items() if net.keeps(key)}
     unneeded = tuple(f'methods.{name}.' for name in net.methods if name not in net.predicting_methods)
     load_strictly(net, state, origin, optional=unneeded)
 

@@ -1,7 +1,7 @@
 """One network on one view, computed on demand. This is what a method sees of the detector."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, TypeVar
@@ -211,15 +211,25 @@ class Step:
 
     def __init__(self, net: Any, views: Views, phase: Phase) -> None:
         self.net, self.views, self.phase = net, views, phase
-        self._start = fork()
-        if self._start and net.moves_statistics():  # which two passes must not write to at once
-            self._start = None
+        self._forks = fork() is not None and not net.moves_statistics()  # two passes must not write to those
+        self._start = self._fork()
         self._fold = Folder(self._start)
-        self._passes: dict[tuple[str, Any], Pass] = {}
+        self._passes: dict[Hashable, Pass] = {}
+
+    def _fork(self) -> Fork:
+        return fork() if self._forks else None
+
+    def _pass(self, key: Hashable, net: Any, view: View, start: Fork) -> Pass:
+        if key not in self._passes:
+            self._passes[key] = Pass(
+                self.net if net is None else net, view, self._fold, start, len(self._passes)
+            )
+        return self._passes[key]
 
     def run(self, view: str, net: Any = None) -> Pass:
         """The pass of ``net`` (by default the detector in training) over the view of that name."""
-        key = view, self.net if net is None else net
-        if key not in self._passes:
-            self._passes[key] = Pass(key[1], self.views[view], self._fold, self._start, len(self._passes))
-        return self._passes[key]
+        return self._pass((view, net), net, self.views[view], self._start)
+
+    def over(self, view: View, net: Any = None) -> Pass:
+        """A new pass over a view that the caller has just made, and that no other method shares."""
+        return self._pass(object(), net, view, self._fork())

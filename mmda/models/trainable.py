@@ -43,6 +43,7 @@ class MethodSum(nn.Module):
         """Build each method that is not ``None``, under its name."""
         chosen = {name: cfg for name, cfg in (configs or {}).items() if cfg is not None}
         self.methods = nn.ModuleDict()
+        self.predicting_methods: dict[str, Any] = {}
         with torch.random.fork_rng(devices=[]):  # so that one seed gives one network, whatever the methods
             for name, cfg in chosen.items():
                 method = MODELS.build(cfg)
@@ -59,6 +60,10 @@ class MethodSum(nn.Module):
         self.predicting_methods = {
             name: ConfigDict(cfg).to_dict() for name, cfg in chosen.items() if self.methods[name].predicts
         }
+        for name in self.predicting_methods if self.deploy() is not self else ():
+            raise InputError(
+                f'model.methods.{name} changes predictions, so it cannot be used with an average or teacher.'
+            )
         self.to(memory_format=torch.channels_last)
 
     def load_pretrained(self) -> None:
@@ -93,12 +98,6 @@ class MethodSum(nn.Module):
             net = method.deploy(net)
         return net
 
-    def views(self, views: Views) -> Views:
-        """The loader's views and those that the methods derive from them."""
-        for method in self.methods.values():
-            views = views | method.views(views)
-        return views
-
     def plan(self, iteration: int) -> tuple[Phase, ...]:
         """One phase with every active method, unless one of them has phases of its own."""
         active = tuple(name for name, method in self.methods.items() if iteration >= method.start)
@@ -115,6 +114,8 @@ class MethodSum(nn.Module):
 
     def losses(self, views: Views, phase: Phase) -> dict[str, Tensor]:
         """Each method's scalars as ``<method>.<key>``, and the sum of their losses as ``loss``."""
+        for name in phase.methods:
+            views = views | self.methods[name].views(views)
         with self.autocast(self.precision):
             step = self.step(views, phase)
             results = {name: self.methods[name].loss(step) for name in phase.methods}

@@ -32,7 +32,7 @@ from mmda.engine.optimiser import build_fused, check_optimiser
 from mmda.errors import InputError
 from mmda.files import write_json, write_text
 from mmda.hardware import default_device, device_name, keep_freed_memory, peak_memory, precision_name
-from mmda.models.model_file import describe, load_for_prediction, save_model
+from mmda.models.model_file import deployed_prefix, describe, load_for_prediction, save_model
 from mmda.progress import say
 from mmda.readers.domains import Data, Domains
 from mmda.runner.parts import (
@@ -132,7 +132,11 @@ class AdaptRunner(Runner):
             },
         }
         runner.description['provenance'] = runner.provenance
-        runner.checkpoint_meta = {**runner.description, 'settings': settings}
+        runner.checkpoint_meta = {
+            **runner.description,
+            'settings': settings,
+            'deployed': deployed_prefix(runner.model),
+        }
         runner._checkpoint = checkpoint
         if isinstance(domains, Domains) and 'val' in domains.sets and cfg.model.methods.get('det'):
             runner.register_hook(validation_loss_hook(cfg, data, domains))

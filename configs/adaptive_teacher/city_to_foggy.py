@@ -1,0 +1,3 @@
+_base_ = '../_base_/city_to_foggy.py'
+
+model = dict(methods=dict(strong=dict(type='StrongCopy'), teacher=dict(type='AdaptiveTeacher', start=14000)))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/preset_fpn.py'
+
+model = dict(methods=dict(strong=dict(type='StrongCopy'), teacher=dict(type='AdaptiveTeacher', start=14000)))

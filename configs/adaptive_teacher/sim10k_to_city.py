@@ -1,0 +1,3 @@
+_base_ = '../_base_/sim10k_to_city.py'
+
+model = dict(methods=dict(strong=dict(type='StrongCopy'), teacher=dict(type='AdaptiveTeacher', start=14000)))

@@ -1,0 +1,7 @@
+_base_ = '../_base_/voc_to_clipart.py'
+
+model = dict(
+    methods=dict(
+        strong=dict(type='StrongCopy'), teacher=dict(type='AdaptiveTeacher', start=42000, weight=0.5)
+    )
+)

@@ -1,0 +1,8 @@
+_base_ = '../_base_/voc_to_clipart_fpn.py'
+
+model = dict(
+    methods=dict(
+        strong=dict(type='StrongViews', zoom=(0.78, 1.0), hue=0, erase=True),
+        teacher=dict(type='ALDI', start=28000),
+    )
+)

@@ -1,0 +1,3 @@
+_base_ = '../_base_/city_to_foggy_fpn.py'
+
+model = dict(methods=dict(sada=dict(type='SADA'), teacher=dict(type='MIC')))

@@ -1,0 +1,5 @@
+_base_ = '../_base_/sim10k_to_city_fpn.py'
+
+model = dict(
+    methods=dict(det=dict(type='Oracle'), strong=dict(type='StrongViews'), average=dict(type='Average'))
+)

@@ -1,0 +1,3 @@
+_base_ = '../_base_/city_to_vistas.py'
+
+model = dict(methods=dict(strong=dict(type='StrongViews'), average=dict(type='Average')))

@@ -1,0 +1,3 @@
+_base_ = '../_base_/sim10k_to_city.py'
+
+model = dict(methods=dict(strong=dict(type='StrongViews'), average=dict(type='Average')))

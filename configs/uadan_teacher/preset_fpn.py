@@ -1,0 +1,9 @@
+_base_ = '../_base_/preset_fpn.py'
+
+model = dict(
+    methods=dict(
+        colours=dict(type='TargetColours'),
+        strong=dict(type='StrongViews'),
+        teacher=dict(type='UaDANTeacher', start=21000),
+    )
+)
