@@ -20,7 +20,7 @@ _REGISTRIES = (MODELS, TASK_UTILS, OPTIMIZERS, OPTIM_WRAPPERS, PARAM_SCHEDULERS,
 _SECTIONS = (
     *('model', 'data', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'randomness'),
     *('default_hooks', 'custom_hooks', 'env_cfg', 'log_processor', 'log_level', 'visualizer'),
-    *('work_dir', 'load_from', 'resume', 'auto_scale_lr'),
+    *('work_dir', 'load_from', 'resume', 'auto_scale_lr', 'watch'),
 )
 _OPEN = (
     'data.class_map',

@@ -8,6 +8,7 @@ default_hooks = dict(
     checkpoint=dict(type='SafeCheckpointHook', interval=5000, minutes=10, max_keep_ckpts=2),
 )
 custom_hooks = []
+watch = dict(looks=10, roll_back=True)  # label-free checks of a detector on the target
 env_cfg = dict(cudnn_benchmark=True, mp_cfg=dict(mp_start_method='fork', opencv_num_threads=0))
 # Training's scalars are logged as means over the window. Learning rates and scores are logged as they are.
 log_processor = dict(by_epoch=False, window_size=50, mean_pattern='[.]|loss|time|grad_norm')

@@ -115,7 +115,7 @@ def compare(
     domains = load_usable(shared := Data(**configs['source_only'].data), {'source', 'val'}, {'target'})
     say('\n'.join(domains.summary()))
     if not _has_target_labels(shared):
-        del configs['oracle']
+        configs = {name: cfg for name, cfg in configs.items() if name not in ('oracle', 'strong_oracle')}
 
     out = Path(out).absolute()
     folders = {name: [out / name / f'seed_{seed}' for seed in dict.fromkeys(seeds)] for name in configs}

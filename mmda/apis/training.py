@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mmda.register  # noqa: F401
-from mmda.apis.arguments import Paths, Renames, data_section
+from mmda.apis.arguments import Paths, Renames, data_section, data_sets
 from mmda.apis.launching import train_on_several
 from mmda.apis.recipes import method_config, preset_name
 from mmda.config import RunConfig, load_config, override
@@ -148,6 +148,7 @@ def adapt(
     out: PathLike,
     *,
     val: Paths | None = None,
+    target_labelled: Paths | None = None,
     task: str = 'detection',
     method: PathLike | None = None,
     preset: str | None = None,
@@ -174,6 +175,7 @@ def adapt(
         target: Folders of images, or data sets, whose labels only the method ``oracle`` reads.
         out: The run's folder.
         val: Labelled target data, to score the final model.
+        target_labelled: A few labelled target images, which get a batch of their own in each iteration.
         task: ``detection``, ``classification`` or ``segmentation``.
         method: A folder of ``configs/``, a Python file that defines a method, or a config with methods.
             By default ``uadan`` for detection, and ``mcd`` otherwise.
@@ -203,6 +205,11 @@ def adapt(
     method = method or ('uadan' if task == 'detection' else 'mcd')
     cfg = method_config(method, preset_name(preset, task), iters, pretrained)
     cfg.data.update(data, **({'metric': metric} if metric else {}))
+    if target_labelled:
+        if task != 'detection':
+            raise InputError('--target-labelled is for detection. Add those examples to --source instead.')
+        cfg.data.target_labelled = data_sets(target_labelled, target_image_root)
+        cfg.model.methods.labelled = {'type': 'TargetLabels'}
     cfg.work_dir, cfg.resume, cfg.randomness.seed = os.fspath(out), bool(resume), seed
     for key, value in (cfg_options or {}).items():
         override(cfg, key, value)

@@ -102,7 +102,7 @@ def time_step(
 def time_methods(preset: str, folder: Path, repeats: int, options: Options = None) -> list[dict[str, Any]]:
     """Each method's step beside source-only's, with every part of the method active."""
     sides: dict[str, Callable[[], Any]] = {}
-    for method in (name for name in shipped_methods() if name != 'oracle'):
+    for method in (name for name in shipped_methods() if 'oracle' not in name):
         runner, batch = started_on(f'{method}/preset_{preset}', folder / method, [FULL_SIZE], 1, options)
         for part in runner.model.methods.values():
             part.start = 0

@@ -27,6 +27,7 @@ def started(config: str, folder: Path, options: Options) -> tuple[Any, list[Batc
         'data.root': str(folder),
         'work_dir': str(folder / 'run'),
         'default_hooks.checkpoint.minutes': float('inf'),
+        'watch.looks': 0,
     }
     runner = AdaptRunner.from_cfg(load_config(config, own | (options or {})))
     loop: Any = runner.train_loop

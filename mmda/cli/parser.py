@@ -97,6 +97,13 @@ def build_parser() -> ArgumentParser:
     adapt = add('adapt', 'train on labelled source images and unlabelled target images')
     _run_options(adapt, data_required=True)
     adapt.add_argument('--method', help=f'{_METHODS} (default: uadan; for other tasks, mcd)')
+    adapt.add_argument(
+        '--target-labelled',
+        nargs='+',
+        action='extend',
+        metavar='L',
+        help='a few labelled target images, to train on',
+    )
     adapt.add_argument('--seed', type=int, metavar='K', help='default: 0')
     adapt.add_argument('--resume', action='store_true', help='continue the run in DIR, if there is one')
     adapt.add_argument('--gpus', type=int, metavar='N', help='train in this many processes (default: 1)')

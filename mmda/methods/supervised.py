@@ -86,6 +86,13 @@ class Oracle(Supervised):
 
 
 @MODELS.register_module()
+class TargetLabels(Supervised):
+    """The detection loss on the few labelled target images of ``data.target_labelled``."""
+
+    domains = ('target_labelled',)
+
+
+@MODELS.register_module()
 class LabelLoss(Method):
     """The cross-entropies of a labeller's two classifiers on the source, added."""
 

@@ -16,7 +16,7 @@ from mmda.methods.uadan import detection_entropy
 from mmda.models.method import Method
 from mmda.models.passes import Given, Matched, Step
 from mmda.ops import appearance
-from mmda.ops.boxes import pairwise_iou, area
+from mmda.ops.boxes import pairwise_iou
 from mmda.ops.reductions import masked_mean
 from mmda.ops.zoom import Zoom
 from mmda.structures import Boxes, View, Views

@@ -23,6 +23,7 @@ class Data:
     task: Literal['detection', 'classification', 'segmentation', 'points'] = 'detection'
     source: Any = None
     target: Any = None
+    target_labelled: Any = None  # a few target images whose labels are trained on
     val: Any = None
     root: str = ''  # where relative paths start
     classes: list[str] | None = None  # by default the source's; if given, other classes are dropped
@@ -38,7 +39,7 @@ class Data:
     protocol: str | None = None  # the benchmark's name
 
     def specs(self, domain: str) -> list[Spec]:
-        """The data sets of ``'source'``, ``'target'`` or ``'val'``."""
+        """The data sets of ``'source'``, ``'target'``, ``'target_labelled'`` or ``'val'``."""
         return parse_specs(getattr(self, domain), self.root, 'val' if domain == 'val' else 'train')
 
 
@@ -46,7 +47,7 @@ class Data:
 class Domains:
     """The data of a run."""
 
-    sets: dict[str, ImageSet]  # 'source', 'target' and 'val', as far as they were asked for and given
+    sets: dict[str, ImageSet]  # by domain, as far as they were asked for and given
     classes: tuple[str, ...]
     caveats: tuple[str, ...]  # why a score on this data is not what its protocol's name promises
 
@@ -55,7 +56,9 @@ class Domains:
         lines = []
         for domain, images in self.sets.items():
             boxes = f'{images.counts().sum()} boxes' if images.classes else 'no labels read'
-            lines.append(f'{domain.capitalize()}: {len(images)} images, {boxes}, from {images.title}')
+            lines.append(
+                f'{domain.capitalize().replace("_", ", ")}: {len(images)} images, {boxes}, from {images.title}'
+            )
         lines += [f'Note: {note}' for images in self.sets.values() for note in images.notes]
         return lines + [f'Warning: {caveat}' for caveat in self.caveats]
 
@@ -93,7 +96,7 @@ def load_domains(
         labelled = {'source', *labelled}
     parts: list[tuple[str, ImageSet]] = []
     caveats = []
-    for domain in ('source', 'target', 'val'):
+    for domain in ('source', 'target', 'target_labelled', 'val'):
         if domain not in (*labelled, *unlabelled):
             continue
         if domain != 'val' and not data.specs(domain):
@@ -115,6 +118,8 @@ def load_domains(
     ]
     sets = {domain: ImageSet.join([images for d, images in parts if d == domain]) for domain, _ in parts}
     caveats += keep_val_apart(sets)
+    if 'target_labelled' in sets:
+        caveats.append(f'The labels of {len(sets["target_labelled"])} target images are trained on.')
     return Domains(sets, classes, tuple(caveats))
 
 

@@ -18,6 +18,7 @@ from mmda.evaluation.metric import DetectionMetric
 from mmda.models.method import Method, registered_methods
 from mmda.readers.domains import Data, Domains, load_domains
 from mmda.readers.labelling import ExampleDomains, load_examples
+from mmda.runner.watching import Watch, WatchHook
 
 _LOSS_IMAGES = 16  # of the validation data, the same ones each time
 
@@ -49,11 +50,38 @@ def load_usable(data: Data, *arguments: Any, **options: Any) -> AnyDomains:
     return domains
 
 
+def _adapts(cfg: Config) -> bool:
+    """Whether the methods learn from the target without its labels."""
+    return 'target' in _domains_read(cfg) and not any(method.reads_target_labels for method in _methods(cfg))
+
+
+def _watch(cfg: Config) -> Watch:
+    return Watch(**cfg.get('watch', {}))
+
+
 def training_data(cfg: Config, data: Data) -> AnyDomains:
-    """The domains that the methods read. Only a method that says so gets the target's labels."""
+    """The domains that the methods read, or that are watched. Only an oracle gets the target's labels."""
     read = _domains_read(cfg)
-    unlabelled = set() if any(method.reads_target_labels for method in _methods(cfg)) else read & {'target'}
+    if data.specs('target_labelled') and 'target_labelled' not in read:
+        raise InputError(
+            'data.target_labelled is set, but no method reads it. Set model.methods.labelled.type=TargetLabels.'
+        )
+    watched = data.task == 'detection' and _watch(cfg).looks and data.specs('target')
+    unlabelled = {'target'} if _adapts(cfg) or (watched and 'target' not in read) else set()
     return load_usable(data, labelled={'val', *read} - unlabelled, unlabelled=unlabelled)
+
+
+def trained_on(cfg: Config, domains: AnyDomains) -> dict[str, str]:
+    """The title of each data set that the weights have learnt from."""
+    return {domain: domains.sets[domain].title for domain in sorted(_domains_read(cfg))}
+
+
+def watch_hook(cfg: Config, domains: AnyDomains) -> WatchHook | None:
+    """The hook that watches a detector. A control is never rolled back, since that would use the target."""
+    watch = _watch(cfg)
+    if not (isinstance(domains, Domains) and 'target' in domains.sets and watch.looks):
+        return None
+    return WatchHook(domains.sets['target'], Watch(watch.looks, watch.roll_back and _adapts(cfg)))
 
 
 def training_parts(cfg: Config, data: Data, domains: AnyDomains) -> dict[str, Any]:

@@ -39,13 +39,16 @@ from mmda.runner.parts import (
     AnyDomains,
     load_usable,
     scoring_parts,
+    trained_on,
     training_data,
     training_parts,
     validation_loss_hook,
+    watch_hook,
 )
 from mmda.runner.plugins import import_plugins
 from mmda.runner.resuming import check_unchanged, claim, earlier_run, fixed_settings, saved_weights
 from mmda.runner.settings import check_settings
+from mmda.runner.watching import WatchHook
 from mmda.weights import load_strictly, read_weights
 
 # Sections that MMEngine's runner reads itself.
@@ -99,6 +102,7 @@ class AdaptRunner(Runner):
     _has_loaded: bool
     _claim: ExitStack  # holds the folder from the checks to the end of training
     _checkpoint: dict[str, Any] | None = None
+    _watch: WatchHook | None = None
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> 'AdaptRunner':  # type: ignore[override]
@@ -127,9 +131,7 @@ class AdaptRunner(Runner):
             'methods': [method.type for method in cfg.model.methods.values() if method],
             'iterations': cfg.train_cfg.max_iters,
             'seed': cfg.randomness.seed,
-            'trained_on': {
-                domain: images.title for domain, images in domains.sets.items() if domain != 'val'
-            },
+            'trained_on': trained_on(cfg, domains),
         }
         runner.description['provenance'] = runner.provenance
         runner.checkpoint_meta = {
@@ -140,6 +142,9 @@ class AdaptRunner(Runner):
         runner._checkpoint = checkpoint
         if isinstance(domains, Domains) and 'val' in domains.sets and cfg.model.methods.get('det'):
             runner.register_hook(validation_loss_hook(cfg, data, domains))
+        if hook := watch_hook(cfg, domains):
+            runner._watch = hook
+            runner.register_hook(hook)
         return runner
 
     @classmethod
@@ -191,6 +196,9 @@ class AdaptRunner(Runner):
         with self._claim:
             with self._progress():
                 super().train()
+            if self._watch and (outcome := self._watch.deliver(self)):
+                self.provenance |= outcome
+                self._tell(f'Warning: {outcome["collapse"]}')
             self._save_model()
             if 'val' in self.domains.sets:
                 self.test()

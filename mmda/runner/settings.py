@@ -11,6 +11,7 @@ from mmda.errors import InputError, did_you_mean
 from mmda.evaluation.labels import METRICS
 from mmda.evaluation.scoring import check_metric
 from mmda.readers.domains import Data
+from mmda.runner.watching import Watch
 
 Count = Annotated[int, Meta(ge=1)]
 
@@ -49,6 +50,7 @@ class _Settings(Struct):
     randomness: _Randomness
     optim_wrapper: dict
     auto_scale_lr: _Scaling | None = None
+    watch: Watch = msgspec.field(default_factory=Watch)
 
 
 def check_settings(cfg: Config) -> None:
