@@ -10,5 +10,5 @@ setup(
         *(f'mmda.configs.{name}' for name in configs),
     ],
     package_dir={'mmda': 'mmda', 'mmda.configs': 'configs'},
-    package_data={'mmda': ['py.typed']},
+    package_data={'mmda': ['py.typed'], 'mmda.analysis': ['*.j2']},
 )

@@ -12,6 +12,7 @@ from mmda.compat import install_stand_in
 
 __version__ = '0.1.0'
 
+os.environ.setdefault('OPENCV_FFMPEG_LOGLEVEL', '-8')
 os.environ.setdefault('OPENCV_LOG_LEVEL', 'FATAL')  # its messages about bad images name no file; ours do
 install_stand_in()
 

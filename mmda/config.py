@@ -20,7 +20,7 @@ _REGISTRIES = (MODELS, TASK_UTILS, OPTIMIZERS, OPTIM_WRAPPERS, PARAM_SCHEDULERS,
 _SECTIONS = (
     *('model', 'data', 'train_dataloader', 'train_cfg', 'optim_wrapper', 'param_scheduler', 'randomness'),
     *('default_hooks', 'custom_hooks', 'env_cfg', 'log_processor', 'log_level', 'visualizer'),
-    *('work_dir', 'load_from', 'resume', 'auto_scale_lr', 'watch'),
+    *('work_dir', 'load_from', 'load_classes', 'resume', 'auto_scale_lr', 'watch'),
 )
 _OPEN = (
     'data.class_map',
@@ -61,16 +61,20 @@ def shipped_configs() -> Path:
     return package / 'configs' if (package / 'configs').is_dir() else package.parent / 'configs'
 
 
-def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> RunConfig:
-    """Read a config file, or a shipped one named like ``uadan/sim10k_to_city``, and apply ``options``."""
-    shipped = shipped_configs() / f'{os.fspath(path).removeprefix("configs/").removesuffix(".py")}.py'
-    file = Path(path) if Path(path).is_file() else shipped
-    if not file.is_file():
-        raise InputError(f'{path}: no such config file.')
+def read_config(file: PathLike) -> RunConfig:
+    """Any MMEngine config file."""
+    if not Path(file).is_file():
+        raise InputError(f'{file}: no such config file.')
     try:
-        cfg = RunConfig(Config.fromfile(str(file)).to_dict())
+        return RunConfig(Config.fromfile(str(file)).to_dict())
     except Exception as error:  # a config is a program, and can fail in any way
-        raise InputError(f'{path} is not a readable config: {type(error).__name__}: {error}') from None
+        raise InputError(f'{file} is not a readable config: {type(error).__name__}: {error}') from None
+
+
+def load_config(path: PathLike, options: Mapping[str, Any] | None = None) -> RunConfig:
+    """Read an mmda config, or a shipped one named like ``uadan/sim10k_to_city``, and apply ``options``."""
+    shipped = shipped_configs() / f'{os.fspath(path).removeprefix("configs/").removesuffix(".py")}.py'
+    cfg = read_config(file := shipped if shipped.is_file() and not Path(path).is_file() else Path(path))
     if 'data' not in cfg or 'model' not in cfg:
         raise InputError(f'{path} is not an mmda config: it needs a `data` and a `model` section.')
     if 'plugins' in cfg:

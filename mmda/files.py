@@ -68,11 +68,11 @@ def read_json(path: PathLike, shape: type[T], what: str) -> T:
 
 
 @contextmanager
-def written_whole(path: PathLike) -> Iterator[Path]:
+def written_whole(path: PathLike, keep_suffix: bool = False) -> Iterator[Path]:
     """Yields a temporary name to write to. ``path`` is replaced only once that file is safely on disk."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f'.{path.name}.{uuid.uuid4().hex[:8]}.part')
+    temporary = path.with_name(f'.{path.name}.{uuid.uuid4().hex[:8]}.part{path.suffix * keep_suffix}')
     try:
         yield temporary
         with temporary.open('rb+') as file:

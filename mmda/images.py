@@ -69,10 +69,28 @@ def open_image(path: PathLike) -> Decoded:
     A 16-bit file is taken to hold the fewest of 8, 10, 12, 14 and 16 bits that fit its brightest pixel.
     """
     pixels, orientation = decode(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    if pixels.dtype == np.uint16:
-        bits = max(8, int(pixels.max()).bit_length())
-        pixels = (pixels >> (bits + bits % 2 - 8)).astype(np.uint8)
-    return Decoded(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), orientation)
+    return Decoded(cv2.cvtColor(_in_8_bits(pixels), cv2.COLOR_BGR2RGB), orientation)
+
+
+def _in_8_bits(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype != np.uint16:
+        return pixels
+    bits = max(8, int(pixels.max()).bit_length())
+    return (pixels >> (bits + bits % 2 - 8)).astype(np.uint8)
+
+
+def as_pixels(image: np.ndarray | Image.Image) -> np.ndarray:
+    """What :func:`open_image` would give for a file of this PIL image, or of this RGB, RGBA or grey array."""
+    if isinstance(image, Image.Image):
+        upright = ImageOps.exif_transpose(image)
+        image = np.asarray(upright if upright.mode[0] in 'IF' else upright.convert('RGB'))
+    pixels = np.atleast_3d(array := np.asarray(image))
+    fits = array.ndim in (2, 3) and pixels.size and pixels.shape[2] in (1, 3, 4)
+    if not (fits and pixels.dtype in (np.uint8, np.uint16)):
+        raise InputError(
+            f'The image is {array.dtype} {list(array.shape)}. Give uint8 or uint16 RGB [height, width, 3] or grey.'
+        )
+    return np.ascontiguousarray(np.broadcast_to(_in_8_bits(pixels[..., :3]), (*pixels.shape[:2], 3)))
 
 
 def open_mask(path: PathLike, first_channel: bool = False) -> np.ndarray:

@@ -37,6 +37,10 @@ class Detections(NamedTuple):
         """One or more parts, end to end."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def above(self, score: float) -> 'Detections':
+        """Those of that score or more."""
+        return Detections(*(column[self.scores >= score] for column in self))
+
 
 class _Noted:
     title: str

@@ -11,10 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from mmda.analysis.curves import Curve
 from mmda.analysis.summary import Summary
 from mmda.files import PathLike, written_whole
-
-Curve = dict[int, float]
 
 
 @contextmanager

@@ -9,8 +9,12 @@ if TYPE_CHECKING:
     from mmda.apis.comparing import compare
     from mmda.apis.demonstration import demo
     from mmda.apis.diagnosis import doctor
+    from mmda.apis.exporting import export
     from mmda.apis.labels import convert, score
+    from mmda.apis.loading import load
     from mmda.apis.prediction import predict
+    from mmda.apis.reporting import report
+    from mmda.apis.selecting import select
     from mmda.apis.training import adapt, test, train
 
 __all__ = [
@@ -21,8 +25,12 @@ __all__ = [
     'convert',
     'demo',
     'doctor',
+    'export',
+    'load',
     'predict',
+    'report',
     'score',
+    'select',
     'test',
     'train',
 ]
@@ -35,7 +43,11 @@ _MODULES = {
     'compare': 'comparing',
     'demo': 'demonstration',
     'doctor': 'diagnosis',
+    'export': 'exporting',
+    'load': 'loading',
     'predict': 'prediction',
+    'report': 'reporting',
+    'select': 'selecting',
 }
 
 

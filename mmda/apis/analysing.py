@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +10,13 @@ from sklearn.manifold import TSNE
 
 import mmda.register  # noqa: F401
 from mmda.analysis import plots, probes
+from mmda.analysis.curves import Curve, read_log, summed
 from mmda.apis.arguments import Paths, data_sets
 from mmda.config import RunConfig, load_config
 from mmda.datasets.examples import Inputs
 from mmda.drawing import draw_boxes, name_once, save_jpeg, sheet
 from mmda.errors import InputError
+from mmda.evaluation.signs import CONFIDENT
 from mmda.evaluation.voc import hits_and_false_alarms
 from mmda.files import PathLike, write_json
 from mmda.hardware import default_device
@@ -28,7 +29,6 @@ from mmda.records import Detections, ImageSet, Kind
 from mmda.runner.plugins import import_plugins
 from mmda.weights import read_weights
 
-_SURE = 0.5  # the score from which a detection is drawn and counted, as in the paper
 _SHOWN, _SIDE = 4, 400
 
 
@@ -56,19 +56,10 @@ def _find_runs(runs: Paths) -> dict[str, Path]:
     return {os.path.relpath(label, start): folder for label, folder in zip(labels, folders, strict=True)}
 
 
-def _logged(folder: Path, wanted: Callable[[str], bool]) -> plots.Curve:
-    """The sum of the scalars whose keys are ``wanted``, by iteration. A resumed run's later log wins."""
-    curve = {}
-    for log in sorted(folder.glob('*/vis_data/scalars.json')):
-        for entry in (json.loads(line) for line in log.read_text().splitlines() if line.endswith('}')):
-            if terms := [value for key, value in entry.items() if wanted(key)]:
-                curve[entry['step']] = sum(terms)
-    return dict(sorted(curve.items()))
-
-
-def _curves(folder: Path) -> tuple[plots.Curve, plots.Curve]:
+def _curves(folder: Path) -> tuple[Curve, Curve]:
     """The detection loss in training and in validation."""
-    return _logged(folder, lambda key: key.startswith('det.loss')), _logged(folder, 'val_loss'.__eq__)
+    log = read_log(folder)
+    return summed(log, lambda key: key.startswith('det.loss')), log.get('val_loss', {})
 
 
 def _analyze_labellers(folders: dict[str, Path], data: Data, out: Path) -> Analysis:
@@ -76,7 +67,7 @@ def _analyze_labellers(folders: dict[str, Path], data: Data, out: Path) -> Analy
     final = {name: json.loads((folder / 'metrics.json').read_bytes()) for name, folder in folders.items()}
     curves = {
         name: {
-            key: _logged(folder, key.__eq__) | {final[name]['iterations']: final[name][key]} for key in keys
+            key: read_log(folder).get(key, {}) | {final[name]['iterations']: final[name][key]} for key in keys
         }
         for name, folder in folders.items()
     }
@@ -172,7 +163,7 @@ def analyze(runs: Paths, out: PathLike) -> Analysis:
     numbers: dict[str, dict[str, Any]] = {}
     for name, folder in folders.items():
         _, everything = read_predictions(folder / 'predictions.json', truth, '', {})
-        found[name] = Detections(*(column[everything.scores >= _SURE] for column in everything))
+        found[name] = everything.above(CONFIDENT)
         hits[name], false_alarms = hits_and_false_alarms(truth, found[name])
         import_plugins(configs[name].get('plugins', ()))
         model = load_model(folder / 'model.safetensors')

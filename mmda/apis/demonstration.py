@@ -27,7 +27,7 @@ class Demo(NamedTuple):
 def demo(
     out: PathLike | None = None, *, iters: int = 500, seed: int = 0, pretrained: PathLike | None = None
 ) -> Demo:
-    """Draw a clear-to-fog pair, train source-only and UaDAN for ``iters`` each, and compare them.
+    """Draw a clear-to-fog pair, train source-only and ``uadan_teacher`` for ``iters`` each, and compare them.
 
     ``out`` is by default a new folder under ``work_dirs``. ``pretrained`` is as for :func:`mmda.adapt`.
     """
@@ -36,7 +36,7 @@ def demo(
     say('The data is synthetic: drawn cars and people, clear for the source and in drawn fog for the target.')
     write_pair(data := out / 'data')
     metrics, rows = {}, []
-    for method in ('source_only', 'uadan'):
+    for method in ('source_only', 'uadan_teacher'):
         say(f'\nMethod: {method}')
         run = adapt(
             data / 'source.json',

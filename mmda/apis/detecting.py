@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import torch
 
+from mmda.datasets.loaders import Samples, ahead
 from mmda.engine.capture import Graphs
 from mmda.models.detector import DAFasterRCNN, to_detections
+from mmda.models.model_file import SavedModel
 from mmda.models.resnet import Folder
 from mmda.ops.native import can_capture
 from mmda.records import Detections
@@ -38,3 +40,10 @@ class Predictor:
             found = self.graphs.run(self._detect, view) if self.graphs else self._detect(view)
             results |= zip(positions, to_detections(found, batch), strict=True)
         return [results[position] for position in range(len(samples))]
+
+
+def detect_on(model: SavedModel, paths: Sequence[str]) -> Detections:
+    """The boxes in these image files."""
+    samples = Samples(paths, model.classes, model.scale, model.net.data_preprocessor.pad_size_divisor)
+    predictor = Predictor(model.net)
+    return Detections.join([predictor([own])[0] for own in ahead(samples.__getitem__, range(len(paths)), 2)])

@@ -11,6 +11,8 @@ import mmda.register  # noqa: F401
 from mmda.apis.arguments import Paths, Renames, data_section, data_sets
 from mmda.apis.launching import train_on_several
 from mmda.apis.recipes import method_config, preset_name
+from mmda.apis.reporting import report
+from mmda.apis.starting import start_from
 from mmda.config import RunConfig, load_config, override
 from mmda.errors import InputError, did_you_mean
 from mmda.files import PathLike
@@ -36,6 +38,7 @@ class Run(NamedTuple):
     model: Path
     config: Path
     metrics: dict[str, Any] | None  # as in metrics.json; None without validation data
+    report: Path | None = None  # from adapt alone
 
 
 def _configure(
@@ -162,6 +165,7 @@ def adapt(
     target_image_root: PathLike | None = None,
     val_image_root: PathLike | None = None,
     pretrained: PathLike | None = None,
+    init: Paths | None = None,
     resume: bool = False,
     gpus: int = 1,
     auto_scale_lr: bool = False,
@@ -178,7 +182,7 @@ def adapt(
         target_labelled: A few labelled target images, which get a batch of their own in each iteration.
         task: ``detection``, ``classification`` or ``segmentation``.
         method: A folder of ``configs/``, a Python file that defines a method, or a config with methods.
-            By default ``uadan`` for detection, and ``mcd`` otherwise.
+            By default ``uadan_teacher`` for detection, and ``mcd`` otherwise.
         preset: ``cpu``, ``c4`` or ``fpn``; by default ``c4`` with a GPU and ``cpu`` without. The other tasks
             have ``cpu`` and ``gpu``.
         iters: The length of the run. Warm-up and rate drops move in proportion.
@@ -191,6 +195,8 @@ def adapt(
         target_image_root: The same for ``target`` alone.
         val_image_root: The same for ``val`` alone.
         pretrained: The backbone's weights: a local file, or ``hf://OWNER/REPO``.
+        init: A detector to start from: an mmda model, or an MMDetection Faster R-CNN's config and checkpoint.
+            It takes the place of the preset's detector. Classes that match by name keep their weights.
         resume: Continue the run in ``out``, if there is one.
         gpus: The number of processes, each with a GPU and a full batch of its own.
         auto_scale_lr: As for :func:`train`.
@@ -202,8 +208,14 @@ def adapt(
     )
     if gpus < 1:
         raise InputError(f'--gpus is {gpus}; it must be at least 1.')
-    method = method or ('uadan' if task == 'detection' else 'mcd')
+    method = method or ('uadan_teacher' if task == 'detection' else 'mcd')
     cfg = method_config(method, preset_name(preset, task), iters, pretrained)
+    if init:
+        if pretrained or task != 'detection':
+            raise InputError(
+                '--init is for detection, and brings a backbone of its own. Leave out --pretrained.'
+            )
+        start_from(cfg, init)
     cfg.data.update(data, **({'metric': metric} if metric else {}))
     if target_labelled:
         if task != 'detection':
@@ -216,4 +228,5 @@ def adapt(
     for spec in parse_specs(cfg.data.target, cfg.data.get('root', ''), 'train'):
         # A wrong path is an error even for a method that never looks at the target.
         read_unlabelled(spec) if task == 'detection' else read_for(task, spec, labelled=False)
-    return _run(cfg, log_to, auto_scale_lr, gpus)
+    run = _run(cfg, log_to, auto_scale_lr, gpus)
+    return run._replace(report=report(out))

@@ -6,7 +6,11 @@ from typing import Any
 from mmda import __version__
 
 _LABELS = 'COCO or BDD100K JSON, a YOLO data.yaml, or a VOC, YOLO, KITTI, Cityscapes or Vistas folder'
-_METHODS = 'uadan, da_faster, swda, crda, cfa, gpa, mcd, source_only, oracle, or a Python file'
+_METHODS = (
+    'uadan_teacher, aldi, adaptive_teacher, mic, uadan, da_faster, swda, crda, cfa, gpa, mcd, '
+    'source_only, strong_source, oracle, strong_oracle, or a Python file'
+)
+_MODEL = "a run's folder, its model.safetensors, or a checkpoint"
 _WEIGHTS = "the backbone's weights: a file, or hf://OWNER/REPO"
 _METRICS = 'coco (default), voc07 (11 points) or voc (all points)'
 
@@ -96,13 +100,19 @@ def build_parser() -> ArgumentParser:
 
     adapt = add('adapt', 'train on labelled source images and unlabelled target images')
     _run_options(adapt, data_required=True)
-    adapt.add_argument('--method', help=f'{_METHODS} (default: uadan; for other tasks, mcd)')
+    adapt.add_argument('--method', help=f'{_METHODS} (default: uadan_teacher; for other tasks, mcd)')
     adapt.add_argument(
         '--target-labelled',
         nargs='+',
         action='extend',
         metavar='L',
         help='a few labelled target images, to train on',
+    )
+    adapt.add_argument(
+        '--init',
+        nargs='+',
+        metavar='FILE',
+        help='start from an mmda model, or an MMDetection config and checkpoint',
     )
     adapt.add_argument('--seed', type=int, metavar='K', help='default: 0')
     adapt.add_argument('--resume', action='store_true', help='continue the run in DIR, if there is one')
@@ -122,8 +132,12 @@ def build_parser() -> ArgumentParser:
     analyze.add_argument('--out', required=True, metavar='DIR')
 
     predict = add('predict', 'detect, classify or segment with a trained model')
-    predict.add_argument('model', metavar='MODEL', help='a model.safetensors')
-    predict.add_argument('images', nargs='+', metavar='IMAGES', help='files, folders or data sets')
+    predict.add_argument('model', metavar='MODEL', help=_MODEL)
+    predict.add_argument(
+        'images', nargs='+', metavar='IMAGES', help='image or video files, folders, patterns or data sets'
+    )
+    predict.add_argument('--format', help='coco (default), or also yolo or voc labels')
+    predict.add_argument('--no-draw', dest='draw', action='store_false', help='write no images or videos')
     predict.add_argument(
         '--out', required=True, metavar='DIR', help='for predictions.json and the drawn images'
     )
@@ -131,11 +145,25 @@ def build_parser() -> ArgumentParser:
         '--image-root', metavar='DIR', help='where image names start, if not near the label file'
     )
     predict.add_argument(
-        '--draw-above', type=float, metavar='SCORE', help='the least score to draw (default: 0.5)'
+        '--draw-above', type=float, metavar='SCORE', help='the least score to draw or label (default: 0.5)'
     )
     predict.add_argument(
         '--batch-size', type=int, metavar='N', help='images to detect on at once (default: 1)'
     )
+
+    select = add('select', 'rank runs or checkpoints without target labels')
+    select.add_argument('runs', nargs='+', metavar='RUN', help=f'{_MODEL}, or the folder of a comparison')
+    select.add_argument('--target', nargs='+', metavar='T', help="default: the first run's")
+    select.add_argument('--val', nargs='+', metavar='V', help='labelled target data, to report the regret')
+
+    report = add('report', "write a finished run's report.html, as adapt does")
+    report.add_argument('run', metavar='RUN', help="the run's folder")
+
+    export = add('export', 'write a detector for plain MMDetection or for ONNX Runtime')
+    export.add_argument('model', metavar='MODEL', help=_MODEL)
+    export.add_argument('--out', required=True, metavar='DIR', help='the folder to write to')
+    export.add_argument('--format', help='mmdet (default) or onnx')
+    export.add_argument('--check-on', nargs='+', metavar='IMAGES', help='also check the ONNX graph on these')
 
     check = add('check', 'show the data as training will see it')
     check.add_argument('source', metavar='SOURCE', help=_LABELS)
@@ -172,7 +200,7 @@ def build_parser() -> ArgumentParser:
     test.add_argument('checkpoint', metavar='CHECKPOINT', help='an iter_N.pth or a model.safetensors')
     _config_options(test)
 
-    demo = add('demo', 'compare source-only and UaDAN on synthetic fog; needs no data')
+    demo = add('demo', 'compare source-only and the default method on synthetic fog; needs no data')
     demo.add_argument('--out', metavar='DIR', help='default: a new folder under work_dirs/')
     demo.add_argument('--iters', type=int, metavar='N', help='per model')
     demo.add_argument('--seed', type=int, metavar='K', help='default: 0')

@@ -19,10 +19,19 @@ if TYPE_CHECKING:
     from mmda.apis.comparing import Comparison
     from mmda.apis.demonstration import Demo
     from mmda.apis.diagnosis import Diagnosis
+    from mmda.apis.selecting import Selection
     from mmda.apis.training import Run
     from mmda.records import ImageSet
 
 _FAULTS_SHOWN = 50
+_PREDICTED = {
+    'images': 'Drawn images',
+    'videos': 'Drawn videos',
+    'masks': 'Masks',
+    'labels': 'YOLO labels',
+    'Annotations': 'VOC labels',
+    'skipped.txt': 'Files that could not be read',
+}
 
 
 def _print(*lines: str) -> None:
@@ -59,6 +68,8 @@ def train(run: Run) -> None:
     if run.metrics:
         score(run.metrics)
     _print(f'Model: {run.model}')
+    if run.report:
+        report(run.report)
 
 
 adapt, test = train, score
@@ -66,9 +77,35 @@ adapt, test = train, score
 
 def predict(file: Path) -> None:
     _print(f'Predictions: {file}')
-    for title, name in (('Drawn images', 'images'), ('Masks', 'masks')):
-        if (file.parent / name).is_dir():
+    for name, title in _PREDICTED.items():
+        if (file.parent / name).exists():
             _print(f'{title}: {file.parent / name}')
+
+
+def report(page: Path) -> None:
+    _print(f'Report: {page}')
+
+
+def export(files: list[Path]) -> None:
+    _print(*(f'Wrote {file}' for file in files))
+
+
+def select(result: Selection) -> None:
+    scored = result.regret is not None
+    rows = (
+        (
+            own.file,
+            f'{own.merit:.3f}',
+            f'{sum(own.signs.detections.values()):.2f}',
+            f'{own.signs.agreement:.0%}',
+            *([f'{own.ap50:.1f}'] if scored else []),
+        )
+        for own in result.ranking
+    )
+    table(('model', 'merit', 'boxes per image', 'agreement', *['AP50'] * scored), rows)
+    _print(f'Chosen without labels: {result.ranking[0].file}')
+    if scored:
+        _print(f'Regret: {result.regret:.1f} AP50. That of taking the last: {result.regret_of_last:.1f}.')
 
 
 def convert(images: ImageSet) -> None:

@@ -1,9 +1,9 @@
 """Data loaders for training and for detection."""
 
 from collections import deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from mmda.datasets.branch import Branch, round_up
 from mmda.datasets.examples import ExampleBranch
 from mmda.images import fitted, open_image, resize
 from mmda.structures import Batch, Sample, View
+
+T = TypeVar('T')
 
 
 def to_sample(pixels: np.ndarray, scale: tuple[int, int], divisor: int, number: int = 0) -> Sample:
@@ -108,16 +110,21 @@ class Loader:
             return tree_map_only(torch.Tensor, _pinned, self.dataset[number])
 
     def __iter__(self) -> Generator[Any, None, None]:
-        if not self.workers:
-            yield from map(self.item, self.sampler)
-            return
-        pool, ahead = ThreadPoolExecutor(self.workers), deque[Future[Any]]()
-        try:
-            for number in self.sampler:
-                ahead.append(pool.submit(self.item, number))
-                if len(ahead) > 2 * self.workers:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return ahead(self.item, self.sampler, self.workers)
+
+
+def ahead(make: Callable[[int], T], numbers: Iterable[int], workers: int) -> Generator[T, None, None]:
+    """``make(number)`` for each number in order, from threads that stay two items each ahead."""
+    if not workers:
+        yield from map(make, numbers)
+        return
+    pool, coming = ThreadPoolExecutor(workers), deque[Future[T]]()
+    try:
+        for number in numbers:
+            coming.append(pool.submit(make, number))
+            if len(coming) > 2 * workers:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -95,7 +95,7 @@ class UaDANTeacher(Teacher):
         greed: float = 1.0,
         floor: float = 0.3,
         ceiling: float = 0.8,
-        soft: float = 0.0,
+        soft: float = 0.5,
         entropy: bool = True,
         regress: float = 1.0,
         ignore: bool = True,

@@ -1,6 +1,7 @@
 """``model.safetensors``: a network's weights with all that is needed to predict with them."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmengine import DefaultScope
@@ -61,30 +62,41 @@ def deployed_prefix(net: MethodSum) -> str:
     return next(name and f'{name}.' for name, module in net.named_modules() if module is net.deploy())
 
 
+def deployed_state(content: dict[str, Any]) -> dict[str, Any]:
+    """The tensors of the network that a checkpoint or model file predicts with, under that network's names."""
+    below = content['meta'].get('deployed', '')
+    return {
+        key.removeprefix(below): value
+        for key, value in content['state_dict'].items()
+        if key.startswith(below)
+    }
+
+
 def save_model(path: PathLike, net: MethodSum, description: dict[str, Any]) -> None:
-    """Write what prediction needs of the network that ``net`` deploys, under stock parameter names."""
-    state = net.deploy().state_dict()
-    write_weights(path, {key: value for key, value in state.items() if net.keeps(key)}, description)
+    """Write what prediction needs of ``net``, under stock parameter names."""
+    write_weights(
+        path, {key: value for key, value in net.state_dict().items() if net.keeps(key)}, description
+    )
 
 
 def load_for_prediction(net: MethodSum, content: dict[str, Any], origin: PathLike) -> None:
     """Fill what prediction needs from the ``content`` of a model file or checkpoint, or raise."""
     for name in content['meta'].get(_kind(net), {}).get('methods', {}).keys() - net.predicting_methods.keys():
         raise InputError(f'{origin} predicts with the method {name}. Use the config that trained it.')
-    below = content['meta'].get('deployed', '')
-    state = {
-        key.removeprefix(below): value
-        for key, value in content['state_dict'].items()
-        if key.startswith(below)
-    }
-    net, state = net.deploy(), {key: value for key, value in state.items() if net.keeps(key)}
+    net = net.deploy()
+    state = {key: value for key, value in deployed_state(content).items() if net.keeps(key)}
     unneeded = tuple(f'methods.{name}.' for name in net.methods if name not in net.predicting_methods)
     load_strictly(net, state, origin, optional=unneeded)
 
 
+def model_path(path: PathLike) -> PathLike:
+    """``path``, or the model in it if it is a run's folder."""
+    return Path(path, 'model.safetensors') if Path(path).is_dir() else path
+
+
 def load_model(path: PathLike) -> SavedModel:
-    """Open a model file, on the CPU."""
-    content = read_weights(path)
+    """Open a model file or checkpoint, or the model in a run's folder, on the CPU."""
+    content = read_weights(model_path(path))
     meta = content['meta']
     net: MethodSum
     with DefaultScope.overwrite_default_scope('mmdet'):

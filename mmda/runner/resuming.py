@@ -78,6 +78,8 @@ def earlier_run(cfg: Config) -> dict[str, Any] | None:
 def fixed_settings(cfg: Config, ranks: int) -> dict[str, str]:
     """The settings that a resumed run must share with its checkpoint, by dotted key."""
     sections = {key: cfg.to_dict().get(key) for key in _FIXED} | {'processes': ranks}
+    if cfg.get('load_classes'):
+        sections['load_from'] = cfg.load_from
     if cfg.get('auto_scale_lr', {}).get('enable'):
         sections['auto_scale_lr'] = cfg.auto_scale_lr.to_dict()
     return {key: value for key, value in flatten(sections) if not key.endswith(_FREE)}

@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,9 @@ from mmda.engine.optimiser import build_fused, check_optimiser
 from mmda.errors import InputError
 from mmda.files import write_json, write_text
 from mmda.hardware import default_device, device_name, keep_freed_memory, peak_memory, precision_name
-from mmda.models.model_file import deployed_prefix, describe, load_for_prediction, save_model
-from mmda.progress import say
+from mmda.models.model_file import deployed_prefix, deployed_state, describe, load_for_prediction, save_model
+from mmda.models.renumbering import renumbered, shared_classes
+from mmda.progress import plain, say
 from mmda.readers.domains import Data, Domains
 from mmda.runner.parts import (
     AnyDomains,
@@ -48,7 +50,7 @@ from mmda.runner.parts import (
 from mmda.runner.plugins import import_plugins
 from mmda.runner.resuming import check_unchanged, claim, earlier_run, fixed_settings, saved_weights
 from mmda.runner.settings import check_settings
-from mmda.runner.watching import WatchHook
+from mmda.runner.watching import BeforeHook, WatchHook
 from mmda.weights import load_strictly, read_weights
 
 # Sections that MMEngine's runner reads itself.
@@ -63,6 +65,7 @@ _AS_STOCK = (
     'default_scope',
     'randomness',
 )
+_LIBRARIES = 'mmda', 'torch', 'torchvision', 'mmengine', 'mmcv', 'mmdet'
 _FOR_TRAINING = ('train_cfg', 'optim_wrapper', 'param_scheduler', 'auto_scale_lr')
 
 
@@ -142,6 +145,8 @@ class AdaptRunner(Runner):
         runner._checkpoint = checkpoint
         if isinstance(domains, Domains) and 'val' in domains.sets and cfg.model.methods.get('det'):
             runner.register_hook(validation_loss_hook(cfg, data, domains))
+        if isinstance(domains, Domains):
+            runner.register_hook(BeforeHook())
         if hook := watch_hook(cfg, domains):
             runner._watch = hook
             runner.register_hook(hook)
@@ -207,10 +212,14 @@ class AdaptRunner(Runner):
 
     @master_only
     def _save_model(self) -> None:
-        save_model(Path(self.work_dir, 'model.safetensors'), self.model, self.description)
+        save_model(Path(self.work_dir, 'model.safetensors'), self.model.deploy(), self.description)
         loop: Any = self.train_loop
         cost = {'device': device_name(default_device()), 'seconds': loop.seconds, 'peak_mb': peak_memory()}
-        write_json(Path(self.work_dir, 'cost.json'), cost)
+        versions = {name: str(import_module(name).__version__) for name in _LIBRARIES}
+        write_json(
+            Path(self.work_dir, 'cost.json'),
+            cost | {'versions': versions, 'data': list(map(plain, self.domains.summary()))},
+        )
 
     def test(self) -> dict[str, Any]:
         """Score the validation data, and write ``metrics.json`` and ``predictions.json``."""
@@ -290,7 +299,7 @@ class AdaptRunner(Runner):
             restore(self, self._checkpoint)
             say(f'Resuming at iteration {self.iter}.')
         elif file := self.cfg.get('load_from'):
-            load_strictly(self.model, read_weights(file)['state_dict'], file, optional=('methods.',))
+            self._start_from(file)
         self._checkpoint, self._has_loaded = None, True
         self._write_config()
         device = default_device()
@@ -298,6 +307,16 @@ class AdaptRunner(Runner):
         self._tell(
             f'Training for {self.cfg.train_cfg.max_iters} iterations on {device_name(device)}, in {dtype}.'
         )
+
+    def _start_from(self, file: str) -> None:
+        state = deployed_state(read_weights(file))
+        if old := self.cfg.get('load_classes'):
+            shared = shared_classes(old, self.domains.classes)
+            state = renumbered(state, self.model, shared, len(old))
+            for at, name in enumerate(self.domains.classes):
+                if at not in shared:
+                    self._tell(f'Note: {file} has no class {name}, which starts afresh.')
+        load_strictly(self.model, state, file, optional=('methods.',))
 
     @master_only
     def _write_config(self) -> None:

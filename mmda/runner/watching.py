@@ -88,7 +88,9 @@ class WatchHook(Hook):
         look = judge(runner.iter + 1, signs, self.looks)
         runner.logger.info(f'On the target: {look}')
         if look.state == 'healthy' and self.watch.roll_back:
-            save_model(self._healthy(runner), runner.model, runner.description | {'iter': look.iteration})
+            save_model(
+                self._healthy(runner), runner.model.deploy(), runner.description | {'iter': look.iteration}
+            )
         self.looks.append(look)
         write_json(Path(runner.work_dir, 'signs.json'), self.looks)
 
@@ -110,3 +112,25 @@ class WatchHook(Hook):
             'collapse': f'{text} The model is the last healthy one, from iteration {done}.',
             'delivered': done,
         }
+
+
+class BeforeHook(Hook):
+    """Saves ``before.safetensors`` for the report: the model that a run starts from, or has after burn-in."""
+
+    def before_train(self, runner: Any) -> None:
+        last_start = max(method.start for method in runner.model.methods.values())
+        self.iteration = 0 if runner.cfg.get('load_from') else last_start if last_start > 1 else None
+        if runner.iter == self.iteration == 0:
+            self._save(runner, runner.model)
+
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if runner.iter + 1 == self.iteration:
+            self._save(runner, runner.model.deploy())
+
+    @master_only
+    def _save(self, runner: Any, net: Any) -> None:
+        save_model(
+            Path(runner.work_dir, 'before.safetensors'), net, runner.description | {'iter': self.iteration}
+        )
