@@ -5,19 +5,28 @@ from mmengine.registry import init_default_scope
 
 import mmda.register  # noqa: F401
 from mmda.config import load_config
+from mmda.methods.teacher import Average
 from mmda.models.method import registered_methods
 from mmda.structures import Boxes, View
 
 from mmdet.registry import MODELS  # isort: skip
 
 CLASSES = 3
-METHODS = sorted(name for name, cls in registered_methods().items() if 'detection' in cls.tasks)
+# These have no loss of their own, or need data of their own. Each is tested within the methods that use it.
+PARTS = 'StrongViews', 'TargetLook', 'Average', 'TargetLabels'
+METHODS = sorted(
+    name for name, cls in registered_methods().items() if 'detection' in cls.tasks and name not in PARTS
+)
 # Arguments under which a method is active in a short run, and its state moves.
 LIVELY = {
     'UaDAN': {'ramp': 1.0},
     'CFAPrototypes': {'start': 0, 'threshold': 0.0},
     'CRDA': {'target_rois': 10},
     'DetectorMCD': {'steps': 'ABC', 'repeats': 1, 'target_rois': 10},
+    'AdaptiveTeacher': {'start': 2, 'threshold': 0.2, 'hidden': 16},
+    'ALDI': {'start': 2, 'threshold': 0.2},
+    'MIC': {'threshold': 0.2},
+    'UaDANTeacher': {'start': 2},
     'GPA': {'target_rois': 10},
 }
 FORMS = {'c4': 'source_only/preset_c4', 'fpn': 'source_only/preset_fpn', 'small': 'source_only/preset_cpu'}
@@ -42,6 +51,8 @@ def with_method(name, **arguments):
     """The options that add a registered method to the detection loss."""
     options = {'type': name} | arguments
     thawed = {'model.backbone.frozen_stages': 0} if name in ('SWDA', 'CRDA') else {}
+    if name == 'UaDANTeacher':
+        thawed = {'model.methods.look.type': 'TargetLook', 'model.methods.strong.type': 'StrongViews'}
     return thawed | {f'model.methods.tested.{key}': value for key, value in options.items()}
 
 
@@ -63,6 +74,9 @@ def build(form, options=(), seed=0):
                 module.running_mean.normal_(std=0.1)
         net.rpn_head.rpn_cls.weight.mul_(3)
         net.rpn_head.rpn_reg.weight.mul_(0.3)
+    for method in net.methods.values():
+        if isinstance(method, Average):
+            method.update(net, 1, 1)
     net.train()
     return net
 

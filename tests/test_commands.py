@@ -17,6 +17,7 @@ from samples import picture, put
 from tiny import FLAGS, TINY, adapt
 
 import mmda
+from mmda.apis.recipes import shipped_methods
 from mmda.benchmark import data, digits, prediction, steps
 from mmda.benchmark.stock import StockStep, stock_batch
 from mmda.cli import benchmark, check_gpu
@@ -203,8 +204,10 @@ def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
     assert {'mmda_ms', 'bare_ms'} <= files.keys()
     assert load['mmda_result'] == load['stock_default_result'] == 20
     assert score['mmda_result'] == pytest.approx(score['stock_default_result'], abs=0.06)
-    assert [row['method'] for row in methods] == ['cfa', 'crda', 'da_faster', 'gpa', 'mcd', 'swda', 'uadan']
-    assert all(row['mmda_gflop'] > row['source_only_gflop'] > 0 for row in methods)
+    assert [row['method'] for row in methods] == sorted(
+        {*shipped_methods()} - {'source_only', 'oracle', 'strong_oracle'}
+    )
+    assert all(row['mmda_gflop'] >= row['source_only_gflop'] > 0 for row in methods)
     assert 'stock tuned' in capsys.readouterr().out
 
 

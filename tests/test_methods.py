@@ -22,6 +22,7 @@ from mmda.errors import InputError
 from mmda.models.method import Method
 from mmda.structures import Batch
 
+NOT_ALIGNING = 'ALDI', 'MIC', 'StrongCopy', 'UaDANTeacher'
 every_method = pytest.mark.parametrize('name', METHODS)
 every_model = pytest.mark.parametrize(
     ('form', 'name'),
@@ -201,14 +202,14 @@ def test_with_its_weights_at_zero_a_method_leaves_source_onlys_gradients(name):
     for options in (with_method(name, **silenced), with_method(name) | {'model.methods.tested': None}):
         net = build('small', options)
         torch.manual_seed(0)
-        net.losses(make_views(net), net.plan(0)[0])['loss'].backward()
+        net.losses(make_views(net), net.plan(10**9)[0])['loss'].backward()
         grads.append(
             {key: p.grad for key, p in net.named_parameters() if p.requires_grad and 'methods' not in key}
         )
     torch.testing.assert_close(*grads)
 
 
-@pytest.mark.parametrize('name', sorted(set(METHODS) - {'Supervised', 'Oracle'}))
+@pytest.mark.parametrize('name', sorted(set(METHODS) - {'Supervised', 'Oracle', *NOT_ALIGNING}))
 def test_aligning_a_frozen_stage_is_refused(name):
     with pytest.raises(InputError, match='frozen'):
         build('c4', with_method(name) | {'model.backbone.frozen_stages': 3})
@@ -234,7 +235,7 @@ def gpu_history(net, cuda_graphs, unsynced=True):
             'error' if unsynced and iteration > 1 else 'default'
         )  # a capture syncs
         try:
-            report = updater([Batch(views, [], iteration)], iteration)
+            report = updater([Batch(views, [], iteration)], 10**9)
             net.update(iteration + 1, 5)
         finally:
             torch.cuda.set_sync_debug_mode('default')
@@ -254,7 +255,7 @@ def test_on_a_gpu_captured_steps_equal_eager_ones_and_never_sync(form, name):
     (eager, _), (replayed, graphs) = (
         gpu_history(model_of(form, name), captured) for captured in (False, True)
     )
-    assert (graphs.fault, len(graphs.captured)) == (None, len(set(model_of(form, name).plan(0))))
+    assert (graphs.fault, len(graphs.captured)) == (None, len(set(model_of(form, name).plan(10**9))))
     assert_near(replayed, eager)
 
 
@@ -278,12 +279,12 @@ def test_on_a_gpu_a_step_that_cannot_be_replayed_runs_eagerly(kind):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize('form', ['c4', 'fpn'])
-@pytest.mark.parametrize('name', ['UaDAN', 'CRDA'])
+@pytest.mark.parametrize('name', ['UaDAN', 'CRDA', 'ALDI', 'UaDANTeacher'])
 def test_on_a_gpu_the_branches_of_a_full_size_graph_do_not_race(form, name):
     net = build(
-        form, with_method(name) | {'model.train_cfg.rcnn.sampler.num': 256, 'model.precision': 'bf16'}
+        form, lively(name) | {'model.train_cfg.rcnn.sampler.num': 256, 'model.precision': 'bf16'}
     ).cuda()
-    gradients, graphs = Gradients(net, net.plan(0)[0]), Graphs(state=net.buffers)
+    gradients, graphs = Gradients(net, net.plan(10**9)[0]), Graphs(state=net.buffers)
     size = [(608, 1216)]
     for seed in range(12):  # on new images each time, so that a read which comes too early gets stale values
         views = {

@@ -96,7 +96,7 @@ def test_adapt_then_the_scripts_then_predict_and_score_all_agree(pair, cli):
     assert metrics['AP50'] == pytest.approx(sum(metrics['per_class'].values()) / 2)
     assert metrics['AP50'] > 0
     log = next(Path('run').glob('*/*.log')).read_text()
-    assert all(f'uadan.{key}:' in log for key in ('loss_img', 'ins_acc_target', 'img_weight', 'gate_open'))
+    assert all(f'teacher.{key}:' in log for key in ('loss_cls', 'pseudo_labels', 'threshold', 'trust'))
 
     subprocess.run([sys.executable, TOOLS / 'train.py', 'run/config.py', '--work-dir', 'again'], check=True)
     assert same_weights('run', 'again')

@@ -24,7 +24,13 @@ FLAGS = ('--preset', 'cpu', '--cfg-options', *(f'{key}={value}' for key, value i
 
 
 def adapt(pair, out, options=(), **arguments):
-    defaults = {'source': pair / 'source.json', 'target': pair / 'target', 'preset': 'cpu', 'iters': 6}
+    defaults = {
+        'source': pair / 'source.json',
+        'target': pair / 'target',
+        'method': 'uadan',
+        'preset': 'cpu',
+        'iters': 6,
+    }
     return mmda.adapt(out=out, cfg_options=TINY | dict(options), **defaults | arguments)
 
 

@@ -2,7 +2,7 @@ _base_ = '../_base_/city_to_vistas_fpn.py'
 
 model = dict(
     methods=dict(
-        colours=dict(type='TargetColours'),
+        look=dict(type='TargetLook'),
         strong=dict(type='StrongViews'),
         teacher=dict(type='UaDANTeacher', start=21000),
     )

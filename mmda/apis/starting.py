@@ -39,12 +39,13 @@ def _stock(file: PathLike, meta: dict[str, Any]) -> Start:
 def _own(file: PathLike, meta: dict[str, Any]) -> Start:
     if 'detector' not in meta:
         raise InputError(f"{file} is not an mmda detector. For MMDetection's, give --init CONFIG CHECKPOINT.")
-    model = meta['detector']
-    like = 'c4' if not model.get('neck') else 'cpu' if model['backbone']['depth'] == 18 else 'fpn'
-    sampling = load_config(f'source_only/preset_{like}').to_dict()['model'][
-        'train_cfg'
-    ]  # which a model file lacks
-    return model | {'train_cfg': sampling}, meta['classes'], meta['scale']
+    return meta['detector'], meta['classes'], meta['scale']
+
+
+def _sampling(model: dict[str, Any]) -> dict[str, Any]:
+    """The ``train_cfg`` of the preset most like ``model``. Model files and exports have none."""
+    like = 'c4' if not model.get('neck') else 'cpu' if model['backbone'].get('num_stages') == 3 else 'fpn'
+    return load_config(f'source_only/preset_{like}').to_dict()['model']['train_cfg']
 
 
 def start_from(cfg: RunConfig, init: PathLike | Sequence[PathLike]) -> None:
@@ -62,6 +63,7 @@ def start_from(cfg: RunConfig, init: PathLike | Sequence[PathLike]) -> None:
         raise InputError(
             f'{given[0]} has {count} classes, but {len(classes)} names. Give the config that trained it.'
         )
+    model['train_cfg'] = model.get('train_cfg') or _sampling(model)
     frozen = min(cfg.model.backbone.frozen_stages, model['backbone'].get('frozen_stages', -1))
     cfg.model = {key: value for key, value in cfg.model.items() if key not in _PARTS} | {
         key: model[key] for key in _PARTS if model.get(key)

@@ -37,10 +37,11 @@ def _trace(model: SavedModel) -> onnx.ModelProto:
             (example,),
             content := io.BytesIO(),  # type: ignore[arg-type]
             input_names=['image'],
-            output_names=_OUTPUTS,
+            output_names=list(_OUTPUTS),
             dynamic_axes=axes,
             opset_version=18,
             dynamo=False,
+            autograd_inlining=False,
         )
     graph = onnx.load_from_string(content.getvalue())
     onnx.helper.set_model_props(graph, {'classes': json.dumps(model.classes)})

@@ -58,7 +58,7 @@ def pasted(donor: View, onto: View, chance: float) -> View:
 
 
 @MODELS.register_module()
-class TargetColours(Method):
+class TargetLook(Method):
     def __init__(self, chance: float = 0.5, blend: float = 0.0, low: float = 0.0) -> None:
         super().__init__()
         self.chance, self.blend, self.low = chance, blend, low
@@ -102,16 +102,18 @@ class UaDANTeacher(Teacher):
         paste_in: float = 0.0,
         paste_out: float = 0.0,
         look: Any = None,
-        enlarge: Any = None,
+        keep: float = 0.0,
     ) -> None:
         super().__init__(decay, start)
         self.weight, self.zoom, self.look = weight, checked_zoom(zoom), Look(**look or {})
+        self.keep = keep
         self.greed, self.floor, self.ceiling, self.soft, self.entropy = greed, floor, ceiling, soft, entropy
         self.regress, self.ignore, self.paste_in, self.paste_out = regress, ignore, paste_in, paste_out
 
     def setup(self, net: Any) -> None:
         super().setup(net)
         self.register_buffer('fresh', torch.zeros(net.class_count, _BINS))
+        self.register_buffer('anchor', torch.zeros(net.class_count, 1))
         self.register_buffer('seen', torch.zeros(net.class_count, _BINS))
         self.register_buffer('thresholds', torch.full((net.class_count,), self.ceiling))
 
@@ -121,10 +123,15 @@ class UaDANTeacher(Teacher):
             return
         if dist.is_initialized():
             dist.all_reduce(self.fresh)
-        self.seen.mul_(0.9).add_(self.fresh)
+        turns = (done - self.start) / _REFRESH
+        self.seen.lerp_(self.fresh, min(1, max(0.1, 1 / turns)))
         self.fresh.zero_()
         scores = (torch.arange(_BINS, device=self.seen.device) + 0.5) / _BINS
         expected = self.greed * (self.seen * scores).sum(1, keepdim=True)
+        if turns <= 5:
+            self.anchor.copy_(expected)
+        if self.keep:
+            expected = expected.maximum(self.keep * self.anchor)
         at_least = self.seen.flip(1).cumsum(1)
         self.thresholds.copy_(((at_least >= expected).sum(1) / _BINS).clamp(self.floor, self.ceiling))
 
