@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test faults lint
+.PHONY: install demo test faults lint manual
 
 install: .venv/.installed
 
@@ -27,3 +27,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+manual: install
+	$(BIN)/python tools/manual.py
+	$(BIN)/mkdocs build

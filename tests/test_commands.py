@@ -18,7 +18,7 @@ from tiny import FLAGS, TINY, adapt
 
 import mmda
 from mmda.apis.recipes import shipped_methods
-from mmda.benchmark import data, digits, prediction, steps
+from mmda.benchmark import data, deploying, digits, prediction, steps
 from mmda.benchmark.stock import StockStep, stock_batch
 from mmda.cli import benchmark, check_gpu
 from mmda.config import load_config, set_length
@@ -181,6 +181,8 @@ def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
         digits, 'time_cycle', partial(digits.time_cycle, options={'train_dataloader.batch_size': 4})
     )
     monkeypatch.setattr(prediction, 'time_prediction', partial(prediction.time_prediction, options=small))
+    for name in ('time_folder', 'time_calls'):
+        monkeypatch.setattr(deploying, name, partial(getattr(deploying, name), options=small))
     monkeypatch.setattr(data, '_in_new_process', lambda function, *arguments: function(*arguments))
     cases = {
         'step': ('steps', 'time_step', 'uadan/preset_cpu', 1, False),
@@ -190,14 +192,17 @@ def test_the_benchmark_writes_a_row_per_case(monkeypatch, capsys):
         'load': ('data', 'time_load', 20),
         'score': ('data', 'time_score', 20, True),
         'files': ('steps', 'time_from_files', 'uadan/preset_cpu'),
+        'folder': ('deploying', 'time_folder', 'cpu', 1),
+        'calls': ('deploying', 'time_calls', 'cpu'),
         'cycle': ('digits', 'time_cycle'),
         'methods': ('steps', 'time_methods', 'cpu'),
     }
     monkeypatch.setattr(benchmark, 'CASES', cases)
     assert benchmark.main(['--json', 'rows.json', '--repeats', '1']) == 0
-    step, mixed, predict, start, load, score, files, cycle, *methods = json.loads(
-        Path('rows.json').read_text()
-    )['rows']
+    rows = json.loads(Path('rows.json').read_text())['rows']
+    step, mixed, predict, start, load, score, files, drawn, undrawn = rows[:9]
+    calls, (cycle, *methods) = rows[9:14], rows[14:]
+    assert min(drawn['stock_default_ms'], undrawn['mmda_ms'], *(call['mmda_ms'] for call in calls)) > 0
     assert {'mmda_ms', 'stock_default_ms', 'stock_tuned_ms'} <= step.keys() & cycle.keys() & predict.keys()
     assert step['mmda_padding'] == 0 < mixed['mmda_padding'] < 0.5
     assert start['mmda_ms'] > 0

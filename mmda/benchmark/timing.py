@@ -57,10 +57,10 @@ def spread(times: list[float]) -> dict[str, Any]:
 
 
 def alternate(
-    sides: Mapping[str, Callable[[], Any]], repeats: int, steps: int = 1
+    sides: Mapping[str, Callable[[], Any]], repeats: int, steps: int = 1, least_on_gpu: int = 20
 ) -> dict[str, dict[str, Any]]:
-    """Time ``steps`` calls of each side in turn, after a round of warm-up. A GPU gets at least 20."""
-    count = max(steps, 20 * torch.cuda.is_available())
+    """Time ``steps`` calls of each side in turn, after a round of warm-up."""
+    count = max(steps, least_on_gpu * torch.cuda.is_available())
     times: dict[str, list[float]] = {name: [] for name in sides}
     with bar('Timing', (repeats + 1) * len(sides)) as advance:
         for _ in range(repeats + 1):

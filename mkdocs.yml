@@ -1,0 +1,39 @@
+site_name: mmda
+site_dir: work_dirs/manual
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - usage.md
+  - data.md
+  - choosing.md
+  - checking.md
+  - deploying.md
+  - runs.md
+  - scoring.md
+  - comparing.md
+  - benchmarks.md
+  - tasks.md
+  - Methods:
+      - methods/uadan_teacher.md
+      - methods/teachers.md
+      - methods/uadan.md
+      - methods/da_faster.md
+      - methods/swda.md
+      - methods/crda.md
+      - methods/cfa.md
+      - methods/gpa.md
+      - methods/mcd.md
+  - adding_a_method.md
+  - architecture.md
+  - results.md
+  - speed.md
+  - troubleshooting.md
+  - reference.md
