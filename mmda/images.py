@@ -88,7 +88,7 @@ def as_pixels(image: np.ndarray | Image.Image) -> np.ndarray:
     fits = array.ndim in (2, 3) and pixels.size and pixels.shape[2] in (1, 3, 4)
     if not (fits and pixels.dtype in (np.uint8, np.uint16)):
         raise InputError(
-            f'The image is {array.dtype} {list(array.shape)}. Give uint8 or uint16 RGB [height, width, 3] or grey.'
+            f'The image is {array.dtype} {list(array.shape)}. Give uint8 or uint16, as [H, W, 3] or [H, W].'
         )
     return np.ascontiguousarray(np.broadcast_to(_in_8_bits(pixels[..., :3]), (*pixels.shape[:2], 3)))
 

@@ -1,6 +1,5 @@
 """Strong views against torchvision and OpenCV, and the teachers against their equations."""
 
-
 import cv2
 import numpy as np
 import pytest

@@ -68,7 +68,9 @@ def scores(columns: str, rows: str) -> str:
     sets, (control, *_) = columns.split(','), rows.split(',')
 
     def cell(data: str, method: str) -> str:
-        summary = Summary([Row(name, found[data, name], 0, {}, None, None) for name in dict.fromkeys((control, method))], '')
+        summary = Summary(
+            [Row(name, found[data, name], 0, {}, None, None) for name in dict.fromkeys((control, method))], ''
+        )
         if (row := summary.rows[-1]).mean is None:
             return ''
         gain = summary.gain(row)
@@ -80,7 +82,10 @@ def scores(columns: str, rows: str) -> str:
         each = [found[data, method] for data in sets]
         return [f'{mean(map(mean, each)):.1f}' if all(each) else ''] * (sets == ['blood', 'carla', 'inria'])
 
-    body = [[f'`{method}`', *(cell(data, method) for data in sets), *overall(method)] for method in rows.split(',')]
+    body = [
+        [f'`{method}`', *(cell(data, method) for data in sets), *overall(method)]
+        for method in rows.split(',')
+    ]
     return _table(['Method', *sets, 'Mean'][: len(body[0])], body, '--:')
 
 

@@ -45,8 +45,9 @@ def _before(run: Findings) -> str:
     if run.before == 0:
         return '"Before" is the model that the run started from.'
     return (
-        f'"Before" is this same run at iteration {run.before} of {run.provenance["iterations"]}, when burn-in ended. '
-        'It has had less training, so it is not an equal-budget control: part of any gain is only more training.'
+        f'"Before" is this same run at iteration {run.before} of {run.provenance["iterations"]}, when '
+        'burn-in ended. It has had less training, so it is not an equal-budget control: part of any gain is '
+        'only more training.'
     )
 
 
@@ -56,7 +57,8 @@ def verdict(run: Findings) -> Iterator[str]:
         yield f'The run collapsed. {run.provenance["collapse"]}'
     if run.metrics:
         measure = run.metrics.get('measure', 'AP50')
-        text = f'The model scores {run.metrics[measure]:.1f} {measure} on {run.metrics["images"]} labelled images'
+        value, images = run.metrics[measure], run.metrics['images']
+        text = f'The model scores {value:.1f} {measure} on {images} labelled images'
         yield text + (f', against {run.metrics_before[measure]:.1f} before.' if run.metrics_before else '.')
         yield from run.metrics['caveats']
     elif run.delivered and 'collapse' not in run.provenance:
@@ -134,6 +136,11 @@ def render(run: Findings) -> str:
         loader=PackageLoader('mmda.analysis', '.'), autoescape=True, undefined=StrictUndefined
     )
     versions = ', '.join(f'{name} {version}' for name, version in run.record.get('versions', {}).items())
+    methods, seed, minutes = (
+        ', '.join(run.provenance['methods']),
+        run.provenance['seed'],
+        run.record['seconds'] / 60,
+    )
     return environment.get_template('report.html.j2').render(
         title=run.folder.name,
         verdict=list(verdict(run)),
@@ -146,8 +153,5 @@ def render(run: Findings) -> str:
         command=shlex.join(
             ['mmda', 'train', str(run.folder / 'config.py'), '--work-dir', f'{run.folder}_again']
         ),
-        versions=(
-            f'{", ".join(run.provenance["methods"])}; seed {run.provenance["seed"]}; {run.provenance["iterations"]} '
-            f'iterations in {run.record["seconds"] / 60:.1f} minutes on {run.record["device"]}. {versions}'
-        ),
+        versions=f'{methods}; seed {seed}; {minutes:.1f} minutes on {run.record["device"]}. {versions}',
     )

@@ -35,8 +35,8 @@ def export(
         raise InputError(f'{model} is for {saved.net.task}. Only detectors can be exported.')
     for method in saved.net.predicting_methods.values():
         raise InputError(
-            f'{model} is not a plain Faster R-CNN: {method["type"]} changes its predictions with layers of its own. '
-            'Use it through mmda, or train it without them (for SWDA and CRDA, context=False).'
+            f'{model} is not a plain Faster R-CNN: {method["type"]} changes its predictions with '
+            'layers of its own. Use it through mmda, or train it without them (context=False).'
         )
     if format == 'mmdet':
         if (out / 'config.py').exists() and not (out / 'weights.pth').exists():

@@ -36,7 +36,7 @@ def _run_on(preset: str, folder: Path, images: int, options: Options) -> Path:
 def time_folder(
     preset: str, images: int, folder: Path, repeats: int, options: Options = None
 ) -> list[dict[str, Any]]:
-    """``predict`` and the stock ``DetInferencer`` on the same weights. Each opens its model and saves its results."""
+    """``predict`` and the stock ``DetInferencer``. Each opens the same weights, and saves its results."""
     run = _run_on(preset, folder, images, options)
     config, weights = map(str, apis.export(run, folder / 'plain'))
 

@@ -51,7 +51,7 @@ def checked_zoom(zoom: Range) -> Range:
 
 @dataclass(frozen=True)
 class Look:
-    """Changes of colour and sharpness, and holes. The defaults are Adaptive Teacher's, without its erasures."""
+    """Changes of colour and sharpness, and holes. The defaults are Adaptive Teacher's, less its erasures."""
 
     jitter: float = 0.4  # brightness, contrast and saturation are scaled by 1 ± this
     hue: float = 0.1  # in turns

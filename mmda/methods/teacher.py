@@ -1,4 +1,4 @@
-"""A running average of the detector's weights: the model that is delivered, and the giver of pseudo-labels."""
+"""A running average of the detector's weights: the delivered model, and the giver of pseudo-labels."""
 
 import copy
 from typing import Any, Self

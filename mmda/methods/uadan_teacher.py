@@ -38,6 +38,11 @@ def stretched(view: View, onto: View) -> Tensor:
     return F.grid_sample(images, grid, padding_mode='border', align_corners=False)
 
 
+def nested(a, b):
+    iou, one, other = pairwise_iou(a, b), area(a)[..., None], area(b)[:, None]
+    return iou * (one + other) / (1 + iou) / one.minimum(other).clamp(min=1)
+
+
 def cover(xyxy, valid, images):
     xs, ys = (torch.arange(n, device=xyxy.device) + 0.5 for n in images.shape[:1:-1])
     columns = ((xs >= xyxy[..., 0, None]) & (xs < xyxy[..., 2, None]) & valid[..., None]).float()
@@ -103,10 +108,11 @@ class UaDANTeacher(Teacher):
         paste_out: float = 0.0,
         look: Any = None,
         keep: float = 0.0,
+        nest: float = 0.0,
     ) -> None:
         super().__init__(decay, start)
         self.weight, self.zoom, self.look = weight, checked_zoom(zoom), Look(**look or {})
-        self.keep = keep
+        self.keep, self.nest = keep, nest
         self.greed, self.floor, self.ceiling, self.soft, self.entropy = greed, floor, ceiling, soft, entropy
         self.regress, self.ignore, self.paste_in, self.paste_out = regress, ignore, paste_in, paste_out
 
@@ -138,6 +144,11 @@ class UaDANTeacher(Teacher):
     def loss(self, step: Step) -> dict[str, Tensor]:
         teacher, target = self.teach(step), step.views['target']
         found = teacher.detections()
+        if self.nest:
+            rival = (nested(found.xyxy, found.xyxy) > self.nest) & (
+                found.labels[..., None] == found.labels[:, None]
+            )
+            found = found._replace(valid=found.valid & ~rival.tril(-1).any(-1))
         bins = found.labels * _BINS + (found.scores * _BINS).long().clamp(0, _BINS - 1)
         self.fresh.view(-1).scatter_add_(0, bins.flatten(), found.valid.flatten().float())
         sure = above(found, self.thresholds[found.labels])
@@ -156,6 +167,13 @@ class UaDANTeacher(Teacher):
         if self.soft:
             shift = F.pad(-self.thresholds.logit(), (0, 1))
             aim = (opinion + shift) / self.soft
+            if self.nest:
+                part = (
+                    (nested(rois.boxes.xyxy, labels.xyxy) > self.nest)
+                    & labels.valid[:, None]
+                    & (labels.labels[:, None] == aim[..., :-1].argmax(-1)[..., None])
+                ).any(-1) & ~positive
+                aim = aim - F.pad(20.0 * part[..., None].expand(-1, -1, aim.shape[-1] - 1), (0, 1))
             errors = -(aim.softmax(-1) * rois.logits.log_softmax(-1)).sum(-1)
             trust = 1 - detection_entropy(aim) / math.log(aim.shape[-1])
         else:

@@ -63,7 +63,7 @@ def deployed_prefix(net: MethodSum) -> str:
 
 
 def deployed_state(content: dict[str, Any]) -> dict[str, Any]:
-    """The tensors of the network that a checkpoint or model file predicts with, under that network's names."""
+    """The tensors of the network that a checkpoint or model file predicts with, under their own names."""
     below = content['meta'].get('deployed', '')
     return {
         key.removeprefix(below): value

@@ -17,7 +17,7 @@ def shared_classes(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
 def renumbered(
     state: Mapping[str, Tensor], net: Any, shared: Mapping[int, int], old_count: int
 ) -> dict[str, Tensor]:
-    """``state`` for ``net``: shared classes and the background keep their rows, and new ones get those of ``net``."""
+    """``state`` for ``net``. Shared classes and the background keep their rows; new ones get its own."""
     result, own = dict(state), net.state_dict()
     layers = {'fc_cls': (1, {**shared, net.class_count: old_count})}
     if not net.roi_head.bbox_head.reg_class_agnostic:

@@ -1,6 +1,6 @@
 """Random changes of an image's look that leave its geometry alone. Each image gets draws of its own.
 
-Images are float32 [B, 3, H, W], RGB in 0..255. ``sizes`` [B, 2] are their heights and widths within the canvas.
+Images are float32 [B, 3, H, W], RGB in 0..255. ``sizes`` [B, 2] are their heights and widths on the canvas.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Scale jitter that keeps a batch's shape: an enlarged image is cropped, and a shrunk one gets more padding."""
+"""Scale jitter that keeps a batch's shape: an enlarged image is cropped, and a shrunk one is padded."""
 
 import math
 from typing import NamedTuple, Self
