@@ -186,7 +186,8 @@ def test_in_chromium_the_report_shows_its_images_and_fits_a_phone(report):
     probe = """<iframe id=f src=page.html width=360 height=600></iframe><script>onload = () => {
         const d = f.contentDocument, e = d.documentElement;
         document.body.textContent = JSON.stringify([e.scrollWidth - e.clientWidth,
-            [...d.images].map(image => image.naturalWidth > 0), d.querySelector('h1').textContent]) }</script>"""
+            [...d.images].map(image => image.naturalWidth > 0),
+            d.querySelector('h1').textContent]) }</script>"""
     Path('probe.html').write_text(probe)
     shutil.copy(report, 'page.html')
     flags = '--headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update'

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Listing(NamedTuple):
 
     images: list[str]  # [I] paths
     names: list[str]  # [I] a COCO file's own, so that results join with it, or else from the paths
-    ids: dict[str, object]  # by name, if that file has an id for each
+    ids: Mapping[str, object]  # by name, if that file has an id for each
     files: list[str]  # [I]
     videos: list[str]  # [V] paths
     video_files: list[str]  # [V]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from statistics import mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mmda.register  # noqa: F401
 from mmda.apis.arguments import Paths, data_sets
@@ -57,8 +57,8 @@ def _data(files: list[Path], target: Paths | None, val: Paths | None) -> Data:
     config = files[0].parent / 'config.py'
     if not (target or config.exists()):
         raise InputError(f'{files[0]} is not in the folder of its run. Give the images with --target.')
-    own = dict(load_config(config).data) if config.exists() else {}
-    return Data(**own | {'val': data_sets(val)} | ({'target': data_sets(target)} if target else {}))
+    own: dict[str, Any] = dict(load_config(config).data) if config.exists() else {}
+    return Data(**own | {'val': data_sets(val), 'target': data_sets(target) or own['target']})
 
 
 def select(runs: Paths, *, target: Paths | None = None, val: Paths | None = None) -> Selection:

@@ -81,14 +81,14 @@ class Whole(nn.Module):
         far = original.float().flip(0).repeat(2)
         return torch.minimum(boxes * far / sizes.flip(1).repeat(1, 2), far), scores, labels
 
-    def _prepare(self, image: Tensor, size: Tensor) -> Tensor:
+    def _prepare(self, image: Tensor, size: Any) -> Tensor:
         stock = self.net.data_preprocessor
         pixels = F.interpolate(
             image.permute(2, 0, 1)[None].float(), (size[0], size[1]), mode='bilinear'
         ).round()
         pixels = ((pixels if stock._channel_conversion else pixels.flip(1)) - stock.mean) / stock.std
         padding = -size % stock.pad_size_divisor
-        return F.pad(pixels, (0, padding[1], 0, padding[0]))  # type: ignore[arg-type]
+        return F.pad(pixels, (0, padding[1], 0, padding[0]))
 
     def _propose(self, maps: tuple[Tensor, ...], sizes: Tensor) -> Tensor:
         head, cfg, found = self.net.rpn_head, self.net.test_cfg.rpn, []

@@ -6,6 +6,7 @@ docs/methods/teachers.md lists the departures from it.
 from itertools import pairwise
 from typing import Any
 
+import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
@@ -32,7 +33,7 @@ class StrongCopy(Method):
 
     def loss(self, step: Step) -> dict[str, Tensor]:
         run = step.over(_STRONG(step.views['source']))
-        return {'loss': self.weight * sum(detection_losses(run, run.truth).values())}
+        return {'loss': self.weight * torch.stack([*detection_losses(run, run.truth).values()]).sum()}
 
 
 @MODELS.register_module()

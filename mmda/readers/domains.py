@@ -56,9 +56,8 @@ class Domains:
         lines = []
         for domain, images in self.sets.items():
             boxes = f'{images.counts().sum()} boxes' if images.classes else 'no labels read'
-            lines.append(
-                f'{domain.capitalize().replace("_", ", ")}: {len(images)} images, {boxes}, from {images.title}'
-            )
+            title = domain.capitalize().replace('_', ', ')
+            lines.append(f'{title}: {len(images)} images, {boxes}, from {images.title}')
         lines += [f'Note: {note}' for images in self.sets.values() for note in images.notes]
         return lines + [f'Warning: {caveat}' for caveat in self.caveats]
 

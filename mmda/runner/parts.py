@@ -64,7 +64,8 @@ def training_data(cfg: Config, data: Data) -> AnyDomains:
     read = _domains_read(cfg)
     if data.specs('target_labelled') and 'target_labelled' not in read:
         raise InputError(
-            'data.target_labelled is set, but no method reads it. Set model.methods.labelled.type=TargetLabels.'
+            'data.target_labelled is set, but no method reads it. '
+            'Set model.methods.labelled.type=TargetLabels.'
         )
     watched = data.task == 'detection' and _watch(cfg).looks and data.specs('target')
     unlabelled = {'target'} if _adapts(cfg) or (watched and 'target' not in read) else set()

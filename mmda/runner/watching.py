@@ -98,7 +98,7 @@ class WatchHook(Hook):
         return Path(runner.work_dir, 'healthy.safetensors')
 
     def deliver(self, runner: Any) -> dict[str, Any]:
-        """If the run ended collapsed, put its last healthy model back. Returns what to add to its provenance."""
+        """If the run ended collapsed, put its last healthy model back. Returns notes for its provenance."""
         looks = read_looks(runner.work_dir)
         if not looks or looks[-1].state != 'collapsed':
             return {}
