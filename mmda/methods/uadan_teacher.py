@@ -16,7 +16,7 @@ from mmda.methods.uadan import detection_entropy
 from mmda.models.method import Method
 from mmda.models.passes import Given, Matched, Step
 from mmda.ops import appearance
-from mmda.ops.boxes import pairwise_iou
+from mmda.ops.boxes import area, pairwise_iou
 from mmda.ops.reductions import masked_mean
 from mmda.ops.zoom import Zoom
 from mmda.structures import Boxes, View, Views
@@ -108,11 +108,11 @@ class UaDANTeacher(Teacher):
         paste_out: float = 0.0,
         look: Any = None,
         keep: float = 0.0,
-        nest: float = 0.0,
+        nest: float = 0.0, firm: bool = False,
     ) -> None:
         super().__init__(decay, start)
         self.weight, self.zoom, self.look = weight, checked_zoom(zoom), Look(**look or {})
-        self.keep, self.nest = keep, nest
+        self.keep, self.nest, self.firm = keep, nest, firm
         self.greed, self.floor, self.ceiling, self.soft, self.entropy = greed, floor, ceiling, soft, entropy
         self.regress, self.ignore, self.paste_in, self.paste_out = regress, ignore, paste_in, paste_out
 
@@ -174,6 +174,8 @@ class UaDANTeacher(Teacher):
                     & (labels.labels[:, None] == aim[..., :-1].argmax(-1)[..., None])
                 ).any(-1) & ~positive
                 aim = aim - F.pad(20.0 * part[..., None].expand(-1, -1, aim.shape[-1] - 1), (0, 1))
+            if self.firm:
+                aim = aim.where(~positive[..., None], 20.0 * (rois.boxes.labels[..., None] == torch.arange(aim.shape[-1], device=aim.device)))
             errors = -(aim.softmax(-1) * rois.logits.log_softmax(-1)).sum(-1)
             trust = 1 - detection_entropy(aim) / math.log(aim.shape[-1])
         else:
