@@ -26,7 +26,7 @@ LIVELY = {
     'AdaptiveTeacher': {'start': 2, 'threshold': 0.2, 'hidden': 16},
     'ALDI': {'start': 2, 'threshold': 0.2},
     'MIC': {'threshold': 0.2},
-    'UaDANTeacher': {'start': 2},
+    'UaDANTeacher': {'start': 2, 'limits': (0.1, 0.3)},
     'GPA': {'target_rois': 10},
 }
 FORMS = {'c4': 'source_only/preset_c4', 'fpn': 'source_only/preset_fpn', 'small': 'source_only/preset_cpu'}

@@ -8,12 +8,15 @@ import torch.nn.functional as F
 import torchvision.transforms.v2.functional as T
 from detectors import build, lively, make_view, make_views, with_method
 from tiny import adapt, same_weights
+from torchvision.ops import box_iou
 
 from mmda.errors import InputError
 from mmda.methods.strong import planes, zoomed
+from mmda.methods.uadan_teacher import Quotas
 from mmda.models.passes import Given, Matched, Random, Step
 from mmda.ops import appearance
 from mmda.ops.zoom import Zoom
+from mmda.structures import Boxes
 from mmda.weights import read_weights
 
 
@@ -199,6 +202,59 @@ def test_aldi_distils_the_teachers_outputs_at_the_students_own_anchors_and_rois(
         / len(best),
     }
     assert_same(student.net, terms, expected)
+
+
+def test_uadan_teacher_equals_its_equations(monkeypatch):
+    zoom = Zoom(
+        torch.full((2, 1), 1.5), torch.tensor([[4.0, 8], [20, 0]]), torch.tensor([[64.0, 90], [96, 96]])
+    )
+    monkeypatch.setattr(Zoom, 'draw', lambda *_: zoom)
+    terms, teacher, student = lesson('UaDANTeacher', limits=(0.1, 0.3), weight=2)
+    anchors, rois = student.anchors(student.truth), student.rois(Matched(student.truth))
+    back = (rois.boxes.xyxy + torch.tensor([[[8.0, 4, 8, 4]], [[0, 20, 0, 20]]])) / 1.5
+    q = teacher.rois(Given(rois.boxes._replace(xyxy=back))).logits.softmax(-1).double()
+    q = (q * torch.tensor([7, 7, 7, 3])) ** 2  # the odds against the threshold
+    q = (q / q.sum(-1, keepdim=True)).float()
+    q[rois.targets.positive] = F.one_hot(rois.targets.labels, 4).float()[rois.targets.positive]
+    trust = (1 + torch.xlogy(q, q).sum(-1) / np.log(4))[rois.boxes.valid]
+    errors = -(q * rois.logits.softmax(-1).log()).sum(-1)[rois.boxes.valid]
+
+    found, counted = teacher.detections(), anchors.targets.valid.clone()
+    for n in range(2):
+        unsure = zoom.boxes(found.xyxy)[0][n][found.valid[n] & (found.scores[n] <= 0.3)]
+        near = (box_iou(student.rpn().anchors.flatten(0, 1)[anchors.targets.index[n]], unsure) > 0.3).any(1)
+        counted[n] &= anchors.targets.positive[n] | ~near
+    assert 0 < counted.sum() < anchors.targets.valid.sum() and trust.min() < 0.9
+    objectness = binary_cross_entropy(anchors.logits.sigmoid(), anchors.targets.positive.float())[counted]
+    assert_same(
+        student.net,
+        terms,
+        {'loss_cls': 2 * (trust * errors).sum() / trust.sum(), 'loss_rpn_cls': 2 * objectness.mean()},
+    )
+
+
+@pytest.mark.parametrize('anchored', [True, False])
+def test_a_quota_follows_the_sum_of_scores_and_an_anchored_class_cannot_fade(anchored):
+    quotas = Quotas(3, (0.1, 0.8), anchored)
+
+    def passing(turns, *scores):
+        labels = torch.tensor([[0] * 6 + [1] * 4])
+        found = Boxes(torch.zeros(1, 10, 4), labels, torch.tensor([scores]), labels >= 0)
+        for turn in turns:
+            quotas(found), quotas.turn(turn)
+        return labels[quotas(found).valid].bincount(minlength=3).tolist()
+
+    common = 0.95, 0.75, 0.65, 0.45, 0.25, 0.15  # which add up to 3.2
+    assert passing(range(1, 6), *common, 0.75, 0.65, 0.45, 0.35) == [3, 2, 0]
+    assert passing(range(6, 90), *common, 0.25, 0.19, 0.15, 0.11) == [3, 2 if anchored else 0, 0]
+
+
+def test_haze_is_the_partners_light_without_its_detail(draws):
+    view, others = make_view([(96, 128)], None), torch.zeros(1, 3, 64, 64)
+    others[..., :16, :32:2] = 200  # stripes in the upper half of an image of 32x32
+    hazy = appearance.haze(planes(view), view.sizes, others, torch.tensor([[32.0, 32]]), 0.8, 1)
+    light = (hazy - 0.2 * planes(view)) / 0.8
+    assert (light[..., :36, 16:112] - 100).abs().max() < 5 and light[..., 60:, :].abs().max() < 0.01
 
 
 def test_sada_gives_each_level_its_own_discriminators():

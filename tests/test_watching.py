@@ -45,7 +45,7 @@ def states(*history):
 
 def test_what_counts_as_a_collapse():
     steady = [(10, 1, 0.8)] * 2
-    assert states(*steady, (10, 0.6, 0.8), (14, 0.1, 0.9)) == (
+    assert states(*steady, (10, 0.5, 0.8), (14, 0.1, 0.9)) == (
         'healthy healthy weaker collapsed',
         'the class rare fell from 1.00 to 0.10 objects per image',
     )

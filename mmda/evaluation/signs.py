@@ -13,7 +13,7 @@ from mmda.structures import Boxes
 CONFIDENT = 0.5  # a score
 _SAME_OBJECT = 0.5  # an IoU
 _FEWEST = 8  # objects in the sample, below which a fall may be chance
-_WEAKER, _COLLAPSED = 0.7, 0.3  # shares of an earlier level
+_WEAKER, _COLLAPSED = 0.6, 0.3  # shares of an earlier level
 
 
 class Signs(Struct):

@@ -9,6 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmda.ops.zoom import resample
+
+_HAZE_CELLS = 16  # along each side
+
 
 def uniform(like: Tensor, low: float, high: float) -> Tensor:
     """[B, 1, 1, 1]: a draw for each image of ``like``."""
@@ -101,3 +105,12 @@ def match_colours(
     (mean, spread), (new_mean, new_spread) = moments(images, sizes), moments(others, other_sizes)
     matched = new_mean.addcmul(images - mean, new_spread / spread).clamp_(0, 255)
     return images.lerp(matched, toss(images, chance))
+
+
+def haze(
+    images: Tensor, sizes: Tensor, others: Tensor, other_sizes: Tensor, most: float, chance: float
+) -> Tensor:
+    """Mix in up to ``most`` of an image's partner among ``others``, blurred until it shows no objects."""
+    stretched = resample(others, images.shape[2:], sizes / other_sizes, torch.zeros_like(sizes))
+    light = F.interpolate(F.adaptive_avg_pool2d(stretched, _HAZE_CELLS), images.shape[2:], mode='bilinear')
+    return images.lerp(light, toss(images, chance) * uniform(images, 0, most))

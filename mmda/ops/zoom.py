@@ -1,6 +1,7 @@
 """Scale jitter that keeps a batch's shape: an enlarged image is cropped, and a shrunk one is padded."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -10,6 +11,16 @@ from torch import Tensor
 from mmda.ops.boxes import area
 
 _LEAST_SHOWN = 0.3  # of a box's area, for it to stay an object when it is cropped
+
+
+def resample(images: Tensor, canvas: Sequence[int], factors: Tensor, shift: Tensor) -> Tensor:
+    """Float32 [B, 3, H, W] on another ``canvas``. A point p goes to ``factors * p - shift``, both [B, 2]."""
+    rows, columns = (
+        (torch.arange(new, device=images.device) + 0.5 + shift[:, i, None]) / (factors[:, i, None] * old)
+        for i, (new, old) in enumerate(zip(canvas, images.shape[2:], strict=True))
+    )
+    grid = torch.stack(torch.broadcast_tensors(2 * columns[:, None] - 1, 2 * rows[..., None] - 1), -1)
+    return F.grid_sample(images, grid, padding_mode='border', align_corners=False)
 
 
 class Zoom(NamedTuple):
@@ -28,13 +39,7 @@ class Zoom(NamedTuple):
 
     def images(self, images: Tensor) -> Tensor:
         """Resample float32 [B, 3, H, W]."""
-        rows, columns = (
-            (torch.arange(length, device=images.device) + 0.5 + self.shift[:, i, None])
-            / (self.factor * length)
-            for i, length in enumerate(images.shape[2:])
-        )
-        grid = torch.stack(torch.broadcast_tensors(2 * columns[:, None] - 1, 2 * rows[..., None] - 1), -1)
-        return F.grid_sample(images, grid, padding_mode='border', align_corners=False)
+        return resample(images, images.shape[2:], self.factor.expand(-1, 2), self.shift)
 
     def boxes(self, xyxy: Tensor) -> tuple[Tensor, Tensor]:
         """[B, N, 4] moved and cropped, and [B, N] whether enough of each is left."""
