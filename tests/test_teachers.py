@@ -12,7 +12,7 @@ from torchvision.ops import box_iou
 
 from mmda.errors import InputError
 from mmda.methods.strong import planes, zoomed
-from mmda.methods.uadan_teacher import Quotas
+from mmda.methods.uadan_teacher import Quotas, aims
 from mmda.models.passes import Given, Matched, Random, Step
 from mmda.ops import appearance
 from mmda.ops.zoom import Zoom
@@ -209,7 +209,7 @@ def test_uadan_teacher_equals_its_equations(monkeypatch):
         torch.full((2, 1), 1.5), torch.tensor([[4.0, 8], [20, 0]]), torch.tensor([[64.0, 90], [96, 96]])
     )
     monkeypatch.setattr(Zoom, 'draw', lambda *_: zoom)
-    terms, teacher, student = lesson('UaDANTeacher', limits=(0.1, 0.3), weight=2)
+    terms, teacher, student = lesson('UaDANTeacher', limits=(0.1, 0.3), weight=2, nesting=2)
     anchors, rois = student.anchors(student.truth), student.rois(Matched(student.truth))
     back = (rois.boxes.xyxy + torch.tensor([[[8.0, 4, 8, 4]], [[0, 20, 0, 20]]])) / 1.5
     q = teacher.rois(Given(rois.boxes._replace(xyxy=back))).logits.softmax(-1).double()
@@ -247,6 +247,17 @@ def test_a_quota_follows_the_sum_of_scores_and_an_anchored_class_cannot_fade(anc
     common = 0.95, 0.75, 0.65, 0.45, 0.25, 0.15  # which add up to 3.2
     assert passing(range(1, 6), *common, 0.75, 0.65, 0.45, 0.35) == [3, 2, 0]
     assert passing(range(6, 90), *common, 0.25, 0.19, 0.15, 0.11) == [3, 2 if anchored else 0, 0]
+
+
+def test_a_part_of_a_pseudo_label_is_background_unless_it_looks_like_another_class():
+    xyxy = torch.tensor([[[0.0, 0, 20, 20], [2, 2, 8, 8], [2, 2, 8, 8], [15, 0, 35, 20], [0, 0, 60, 60]]])
+    rois = Boxes(xyxy, torch.tensor([[1, 2, 2, 2, 2]]), torch.ones(1, 5), torch.ones(1, 5, dtype=torch.bool))
+    logits = torch.tensor([[[0.0, 2, 0]] * 2 + [[2.0, 0, 0]] + [[0.0, 2, 0]] * 2])
+    aim, trust = aims(rois, logits, Boxes(*(field[:, :1] for field in rois)), 0.7)
+    assert (aim.argmax(-1).tolist(), (trust == 1).tolist()) == (
+        [[1, 2, 0, 1, 2]],
+        [[True, True, False, False, True]],
+    )
 
 
 def test_haze_is_the_partners_light_without_its_detail(draws):

@@ -19,9 +19,8 @@ from mmda.methods.teacher import Teacher, above, per_image
 from mmda.methods.uadan import detection_entropy
 from mmda.models.method import Method
 from mmda.models.passes import Given, Matched, Pass, Step
-from mmda.models.roi_head import Rois
 from mmda.ops import appearance
-from mmda.ops.boxes import pairwise_iou
+from mmda.ops.boxes import pairwise_iou, pairwise_nesting
 from mmda.ops.reductions import masked_mean
 from mmda.ops.zoom import Zoom
 from mmda.structures import Boxes, Views
@@ -93,17 +92,24 @@ class Quotas(nn.Module):
         self.thresholds.copy_((enough.sum(1) / _BINS).clamp(*self.limits))
 
 
-def aims(student: Rois, teacher: Tensor, thresholds: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+def nested(boxes: Boxes, others: Boxes, share: float) -> Tensor:
+    """[B, M, N]: the pairs of one class in which over ``share`` of the smaller box is within the larger."""
+    alike = (boxes.labels[..., None] == others.labels[:, None]) & others.valid[:, None]
+    return alike & (pairwise_nesting(boxes.xyxy, others.xyxy) > share)
+
+
+def aims(rois: Boxes, logits: Tensor, truth: Boxes, nesting: float) -> tuple[Tensor, Tensor]:
     """Each RoI's target distribution [B, R, C + 1], and the trust in it [B, R] in 0..1.
 
-    An RoI on a pseudo-label gets its class. Any other gets the ``teacher``'s logits, shifted so that a class
-    at its threshold is level with the background, and sharpened. Trust is 1 less the normalised entropy.
+    An RoI that was matched with a pseudo-label gets its class, and one that only nests with one gets the
+    background. Any other gets the softmax of the teacher's ``logits``, trusted by 1 less its scaled entropy.
     """
-    logits = (teacher - F.pad(thresholds.logit(), (0, 1))) / temperature
-    trust = 1 - detection_entropy(logits) / math.log(logits.shape[-1])
-    labelled = student.boxes.labels[..., None] == torch.arange(logits.shape[-1], device=logits.device)
-    positive = student.boxes.labels < len(thresholds)
-    return torch.where(positive[..., None], labelled.float(), logits.softmax(-1)), trust.where(~positive, 1.0)
+    classes = torch.arange(logits.shape[-1], device=logits.device)
+    guessed = rois._replace(labels=logits[..., :-1].argmax(-1))
+    settled = (rois.labels < len(classes) - 1) | nested(guessed, truth, nesting).any(-1)
+    trust = 1 - detection_entropy(logits) / math.log(len(classes))
+    hard = (rois.labels[..., None] == classes).float()
+    return hard.where(settled[..., None], logits.softmax(-1)), trust.where(~settled, 1.0)
 
 
 @MODELS.register_module()
@@ -116,6 +122,7 @@ class UaDANTeacher(Teacher):
         zoom: The least and greatest factor of the student's scale jitter.
         limits: The least and greatest threshold of a class.
         anchored: Whether a class's quota stays at least what it was after burn-in.
+        nesting: Of two boxes of a class, the weaker goes if over this share of the smaller is in the other.
         temperature: Below 1, it sharpens the teacher's soft targets.
         uncertainty: Whether RoIs are weighted by their entropy, and the RPN ignores unsure detections.
         decay: Of the teacher's average.
@@ -128,6 +135,7 @@ class UaDANTeacher(Teacher):
         zoom: Range = (0.5, 2.0),
         limits: Range = (0.1, 0.8),
         anchored: bool = True,
+        nesting: float = 0.7,
         temperature: float = 0.5,
         uncertainty: bool = True,
         decay: float = 0.9996,
@@ -138,7 +146,12 @@ class UaDANTeacher(Teacher):
                 "UaDANTeacher's limits must be two scores between 0 and 1, and its temperature over 0."
             )
         self.weight, self.zoom, self.limits, self.anchored = weight, checked_zoom(zoom), limits, anchored
-        self.temperature, self.uncertainty, self.look = temperature, uncertainty, Look()
+        self.nesting, self.temperature, self.uncertainty, self.look = (
+            nesting,
+            temperature,
+            uncertainty,
+            Look(),
+        )
 
     def setup(self, net: Any) -> None:
         super().setup(net)
@@ -152,13 +165,18 @@ class UaDANTeacher(Teacher):
 
     def loss(self, step: Step) -> dict[str, Tensor]:
         teacher, target = self.teach(step), step.views['target']
-        sure, zoom = self.quotas(found := teacher.detections()), Zoom.draw(target.sizes, *self.zoom)
+        found = teacher.detections()  # by falling score
+        found = found._replace(valid=found.valid & ~nested(found, found, self.nesting).tril(-1).any(-1))
+        sure, zoom = self.quotas(found), Zoom.draw(target.sizes, *self.zoom)
         student = step.over(self.look(zoomed(target._replace(truth=sure), zoom)))
         unsure = moved(found, zoom)._replace(valid=found.valid & ~sure.valid)
 
         rois = student.rois(Matched(student.truth))
         opinion = teacher.rois(Given(rois.boxes._replace(xyxy=zoom.undo(rois.boxes.xyxy))))
-        aim, trust = aims(rois, opinion.logits, self.quotas.thresholds, self.temperature)
+        level = F.pad(self.quotas.thresholds.logit(), (0, 1))  # a class at its threshold ties with background
+        aim, trust = aims(
+            rois.boxes, (opinion.logits - level) / self.temperature, student.truth, self.nesting
+        )
         weights = trust * rois.boxes.valid if self.uncertainty else rois.boxes.valid
         cls = (weights * -(aim * rois.logits.log_softmax(-1)).sum(-1)).sum() / weights.sum().clamp(min=1)
         hard = detection_losses(student, student.truth)
