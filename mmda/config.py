@@ -94,6 +94,7 @@ def _arguments(name: Any) -> set[str]:
         names |= {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
         if not any(p.kind == p.VAR_KEYWORD for p in parameters):
             break
+        names |= set(vars(base).get('keywords', ()))  # of a class whose ** go elsewhere than to its base
     return names - {'self'}
 
 

@@ -10,6 +10,7 @@ from detectors import build, lively, make_view, make_views, with_method
 from tiny import adapt, same_weights
 from torchvision.ops import box_iou
 
+from mmda.config import load_config
 from mmda.errors import InputError
 from mmda.methods.strong import planes, zoomed
 from mmda.methods.uadan_teacher import Quotas, aims
@@ -295,6 +296,14 @@ def test_sada_gives_each_level_its_own_discriminators():
     assert [terms[key].item() for key in ('loss_img', 'loss_ins', 'loss_cst')] == pytest.approx(
         expected, rel=1e-3
     )
+
+
+def test_the_strong_views_can_be_narrowed_by_options():
+    options = {f'model.methods.{name}.hue': 0 for name in ('strong', 'teacher')}
+    load_config('uadan_teacher/preset_cpu', options)
+    assert build('small', with_method('UaDANTeacher', hue=0)).methods.tested.look.hue == 0
+    with pytest.raises(InputError, match="Did you mean 'hue'"):
+        load_config('uadan_teacher/preset_cpu', {'model.methods.strong.hues': 0})
 
 
 def test_the_controls_read_only_their_own_labels(pair):

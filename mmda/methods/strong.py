@@ -84,6 +84,7 @@ class StrongViews(Method):
     """
 
     domains = ()
+    keywords = tuple(vars(Look()))
 
     def __init__(self, zoom: Range = (0.5, 2.0), **look: Any) -> None:
         super().__init__()

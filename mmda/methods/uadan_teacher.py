@@ -13,7 +13,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from mmda.errors import InputError
-from mmda.methods.strong import Look, Range, checked_zoom, moved, planes, showing, zoomed
+from mmda.methods.strong import Look, Range, StrongViews, checked_zoom, moved, planes, showing, zoomed
 from mmda.methods.supervised import anchor_errors, detection_losses
 from mmda.methods.teacher import Teacher, above, per_image
 from mmda.methods.uadan import detection_entropy
@@ -126,7 +126,10 @@ class UaDANTeacher(Teacher):
         temperature: Below 1, it sharpens the teacher's soft targets.
         uncertainty: Whether RoIs are weighted by their entropy, and the RPN ignores unsure detections.
         decay: Of the teacher's average.
+        **look: The fields of :class:`Look`, for the student's view.
     """
+
+    keywords = StrongViews.keywords
 
     def __init__(
         self,
@@ -139,6 +142,7 @@ class UaDANTeacher(Teacher):
         temperature: float = 0.5,
         uncertainty: bool = True,
         decay: float = 0.9996,
+        **look: Any,
     ) -> None:
         super().__init__(decay, start)
         if not (len(limits) == 2 and 0 < limits[0] <= limits[1] < 1 and temperature > 0):
@@ -150,7 +154,7 @@ class UaDANTeacher(Teacher):
             nesting,
             temperature,
             uncertainty,
-            Look(),
+            Look(**look),
         )
 
     def setup(self, net: Any) -> None:

@@ -28,7 +28,7 @@ def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
 def pairwise_nesting(a: Tensor, b: Tensor) -> Tensor:
     """As :func:`pairwise_iou`, but the share of the smaller box that lies within the other."""
     iou, first, second = pairwise_iou(a, b), area(a).unsqueeze(-1), area(b).unsqueeze(-2)
-    return iou * (first + second) / (1 + iou) / first.minimum(second).clamp(min=1)
+    return (iou * (first + second) / (1 + iou) / first.minimum(second).clamp(min=1)).clamp_(max=1)
 
 
 def _centre_and_size(boxes: Tensor) -> tuple[Tensor, Tensor]:
