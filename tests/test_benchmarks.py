@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
 import samples
 import torch
 import torchvision
-from detectors import METHODS
+from detectors import METHODS, PARTS
 from samples import boxes_of, put, read
 
 import mmda
@@ -22,12 +23,8 @@ DETECTION = 'sim10k_', 'city_', 'voc_'
 EVERY = sorted(
     f'{f.parent.name}/{f.stem}' for f in shipped_configs().glob('[!_]*/*.py') if f.stem.startswith(DETECTION)
 )
-# The other methods' configs join the same bases, so each is run on one benchmark per form of detector.
-CONFIGS = [
-    c
-    for c in EVERY
-    if c.startswith(('uadan', 'source_only', 'oracle')) or c.endswith(('clipart', 'foggy_fpn'))
-]
+# The other methods' configs join the same bases, and test_methods.py has each on both forms of detector.
+CONFIGS = [c for c in EVERY if c.startswith('uadan/') or c.endswith('/voc_to_clipart')]
 
 
 @pytest.fixture(scope='module')
@@ -59,7 +56,7 @@ def test_every_config_trains_scores_and_predicts(config, root, resnet50):
     benchmark = Path(config).name.removesuffix('_fpn').removesuffix('_caffe')
     assert run.metrics['protocol'] == f'{benchmark}+scale/{"voc07" if "clipart" in config else "coco"}'
     assert 'not the official' in run.metrics['caveats'][0]
-    assert ('Oracle' in run.metrics['methods']) == config.startswith('oracle')
+    assert ('Oracle' in run.metrics['methods']) == ('oracle' in config)
     found = json.loads(mmda.predict(run.model, root / 'clipart/JPEGImages/0.jpg', 'out').read_text())
     assert [category['name'] for category in found['categories']] == load_config(config).data.classes
     assert found['annotations']
@@ -67,13 +64,18 @@ def test_every_config_trains_scores_and_predicts(config, root, resnet50):
     shutil.rmtree('run')
 
 
+@cache
+def source_only(benchmark):
+    return load_config(f'source_only/{benchmark}')
+
+
 @pytest.mark.parametrize('config', EVERY)
 def test_a_methods_config_changes_only_the_method(config):
     cfg, control = (
-        load_config(name).to_dict()
-        for name in (config, f'source_only/{Path(config).name.removesuffix("_caffe")}')
+        load_config(config).to_dict(),
+        source_only(Path(config).name.removesuffix('_caffe')).to_dict(),
     )
-    assert {method['type'] for method in cfg['model'].pop('methods').values()} <= set(METHODS)
+    assert {method['type'] for method in cfg['model'].pop('methods').values()} <= {*METHODS, *PARTS}
     del control['model']['methods']
     if config.startswith(('swda', 'crda')):
         cfg['model']['backbone']['frozen_stages'] = 1
