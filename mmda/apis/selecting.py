@@ -1,7 +1,7 @@
 """Ranking models without target labels."""
 
 from pathlib import Path
-from statistics import mean
+from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import mmda.register  # noqa: F401
@@ -18,6 +18,8 @@ from mmda.progress import track
 from mmda.readers.domains import Data, load_domains
 from mmda.runner.watching import MOST_IMAGES, look_at
 from mmda.weights import read_weights
+
+_TINY = 1e-3  # boxes per image, so that a class that no model finds does not make every merit 0
 
 
 class Candidate(NamedTuple):
@@ -38,8 +40,14 @@ class Selection(NamedTuple):
 
 
 def merit(signs: Signs) -> float:
-    """High where every class has boxes that are confident and that stay put when the image is mirrored."""
-    return mean(own / max(signs.mass[name], 1e-9) for name, own in signs.support.items())
+    """The geometric mean over the classes of support over the root of mass.
+
+    With support for the right boxes and mass for all, that is the root of precision times recall, up to the
+    number of objects, which is unknown but the same for every model.
+    """
+    return geometric_mean(
+        (own + _TINY) / (signs.mass[name] + _TINY) ** 0.5 for name, own in signs.support.items()
+    )
 
 
 def _files(path: Path) -> list[Path]:

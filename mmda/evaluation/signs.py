@@ -17,7 +17,7 @@ _WEAKER, _COLLAPSED = 0.6, 0.3  # shares of an earlier level
 
 
 class Signs(Struct):
-    """Of a sample of images, each seen as it is and mirrored. Only confident detections count."""
+    """Of a sample of images, each seen as it is and mirrored. Detections are the confident ones."""
 
     images: int
     detections: dict[str, float]  # per class and image
@@ -25,7 +25,7 @@ class Signs(Struct):
     confidence: float  # their mean score
     agreement: float  # the share that is agreed
     support: dict[str, float]  # per class and image, over all detections: both views' scores times their IoU
-    mass: dict[str, float]
+    mass: dict[str, float]  # the same of the scores alone
 
 
 class Look(Struct):
@@ -38,7 +38,7 @@ class Look(Struct):
 
 
 def _tally(found: Boxes, other: Boxes, classes: int) -> Tensor:
-    """[4, C] sums: confident detections, agreed ones, the scores of the former, and the support."""
+    """[5, C] sums: confident detections, agreed ones, the scores of the former, support and mass."""
     scores, others = found.scores * found.valid, (other.scores * other.valid)[:, None]
     overlap = pairwise_iou(found.xyxy, other.xyxy) * (found.labels[..., None] == other.labels[:, None])
     same, confident = overlap >= _SAME_OBJECT, scores >= CONFIDENT
