@@ -115,7 +115,11 @@ def test_resume_leaves_a_finished_run_alone_even_without_its_checkpoints(pair):
 def test_resume_wins_over_initial_weights_and_reads_no_skipped_image(pair, monkeypatch):
     from mmda.datasets.branch import Branch
 
-    options = {'load_from': str(adapt(pair, 'start').model), 'default_hooks.checkpoint.interval': 4}
+    options = {
+        'load_from': str(adapt(pair, 'start').model),
+        'default_hooks.checkpoint.interval': 4,
+        'watch.looks': 0,
+    }
     for folder in ('unbroken', 'broken'):
         adapt(pair, folder, options | {'train_dataloader.num_workers': 2})
     for name in ('model.safetensors', 'iter_6.pth'):

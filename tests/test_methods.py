@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import torch
-from detectors import METHODS, MODELS, build, lively, make_view, make_views, with_method
+from detectors import FORMS, METHODS, MODELS, build, lively, make_view, make_views, with_method
 from labellers import LABELLERS, build_labeller, make_labelled
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -24,10 +24,12 @@ from mmda.structures import Batch
 
 NOT_ALIGNING = 'ALDI', 'MIC', 'StrongCopy', 'UaDANTeacher'
 every_method = pytest.mark.parametrize('name', METHODS)
-every_model = pytest.mark.parametrize(
-    ('form', 'name'),
-    [*((form, name) for form in ('c4', 'fpn') for name in METHODS), *((f, 'MCD') for f in LABELLERS)],
-)
+
+
+def on_forms(*forms):
+    """Every method on those forms of detector, UaDAN on all of them, and MCD on each labeller."""
+    detectors = [(form, name) for form in FORMS for name in METHODS if form in forms or name == 'UaDAN']
+    return pytest.mark.parametrize(('form', 'name'), [*detectors, *((form, 'MCD') for form in LABELLERS)])
 
 
 def model_of(form, name):
@@ -78,7 +80,7 @@ def run_without_host(net):
     return gradients
 
 
-@every_model
+@on_forms('c4', 'small')
 def test_a_step_never_reads_the_host(form, name):
     gradients = run_without_host(model_of(form, name))
     assert any(key.startswith('tested.loss') for key in gradients.keys)
@@ -153,7 +155,7 @@ def replayed_and_eager(net):
         yield replayed, outcome(gradients)
 
 
-@every_model
+@on_forms('small')
 def test_a_replayed_step_equals_an_eager_one(form, name):
     for replayed, eager in replayed_and_eager(model_of(form, name)):
         assert eager.abs().max() > 0
@@ -250,7 +252,7 @@ def assert_near(history, expected):
 
 
 @pytest.mark.gpu
-@every_model
+@on_forms('c4', 'fpn')
 def test_on_a_gpu_captured_steps_equal_eager_ones_and_never_sync(form, name):
     (eager, _), (replayed, graphs) = (
         gpu_history(model_of(form, name), captured) for captured in (False, True)

@@ -229,4 +229,6 @@ def adapt(
         # A wrong path is an error even for a method that never looks at the target.
         read_unlabelled(spec) if task == 'detection' else read_for(task, spec, labelled=False)
     run = _run(cfg, log_to, auto_scale_lr, gpus)
-    return run._replace(report=report(out))
+    page = Path(out, 'report.html').absolute()
+    is_current = page.exists() and page.stat().st_mtime_ns >= run.model.stat().st_mtime_ns
+    return run._replace(report=page if is_current else report(out))
