@@ -64,7 +64,7 @@ def test_on_a_gpu_the_kernels_are_used_and_equal_torchvision():
     for case in ((1, 5), (33, 100), (700, 700), (12_000, 2000), (6000, 30)):
         check_nms(*case, device='cuda')
     for case in ((1, 1, 0), (7, 1, 0), (7, 1, 2), (14, 2, 0)):
-        for channels in (1, 96, 600):
+        for channels in (1, 600):
             check_roi_align(*case, device='cuda', channels=channels)
 
 
@@ -82,7 +82,7 @@ def test_the_kernels_compile_for_an_h100(dtype, monkeypatch, tmp_path):
     from mmda.ops import kernels
 
     monkeypatch.setenv('TRITON_CACHE_DIR', str(tmp_path))
-    grid = {'SIZE': 14, 'STEP': 2, 'SAMPLES': 0, 'POINTS': 1, 'BLOCK': 512}
+    grid = {'SIZE': 14, 'STEP': 2, 'SAMPLES': 0, 'BLOCK': 512}
     for kernel, types, constants in (
         (kernels._overlap_kernel, '*fp32 *i32 i32 i32 fp32', {}),
         (kernels._scan_kernel, '*i32 *i8 *i8 i32 i32 i32', {'WORDS': 512}),

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from mmda.models.resnet import Folder, cast, run_neck, run_resnet
+from mmda.models.resnet import Folder, cast, run_resnet
 from mmda.models.roi_head import Rois, detect, roi_levels, run_head
 from mmda.models.rpn import Anchors, Rpn, propose, run_rpn, sample_anchors
 from mmda.models.targets import Targets, draw_targets
 from mmda.ops.boxes import take
-from mmda.ops.convolution import conv_relu
+from mmda.ops.convolution import conv_relu, for_large_maps
 from mmda.ops.matching import sample
 from mmda.ops.native import roi_align
 from mmda.ops.pyramid import Pyramid
@@ -89,7 +89,11 @@ class Pass:
     def maps(self) -> list[Tensor]:
         """The maps [B, C, H, W] that the heads read, finest first: the neck's, or else c4 alone."""
         maps = [self.stages()[index] for index in self.net.backbone.out_indices]
-        return run_neck(self.net.neck, maps) if self.net.with_neck else maps
+        if not self.net.with_neck:
+            return maps
+        with for_large_maps(maps[0].device):
+            levels = self.net.neck(maps)
+        return [cast(level) for level in levels]
 
     @_once('trunk')
     def pyramid(self) -> Pyramid:
@@ -114,8 +118,8 @@ class Pass:
     def rpn_hidden(self) -> list[Tensor]:
         """Per level, the RPN's hidden map [B, C, H, W], without gradient."""
         maps, conv = self.maps(), self.net.rpn_head.rpn_conv
-        weight, bias = self._fold.plain(conv)
         with torch.no_grad():
+            weight, bias = cast(conv.weight), cast(conv.bias)
             return [conv_relu(level, weight, bias, conv) for level in maps]
 
     @_once('trunk')

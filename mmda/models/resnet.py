@@ -7,9 +7,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
-from mmda.ops.convolution import conv_relu, for_large_maps
+from mmda.ops.convolution import conv_relu
 from mmda.ops.streams import Branches
 
 
@@ -40,10 +39,6 @@ class Folder(Branches):
     def weights(self, conv: Any, norm: Any) -> tuple[Tensor, Tensor]:
         """Weight and bias of the folded convolution. Gradients flow to both modules."""
         return self.once(conv, partial(_fold, conv, norm), lane='folding')
-
-    def plain(self, layer: Any) -> tuple[Tensor, Tensor]:
-        """Weight and bias of a layer without a norm, cast once for all passes."""
-        return self.once(layer, lambda: (cast(layer.weight), cast(layer.bias)), lane='folding')
 
     def __call__(self, conv: Any, norm: nn.Module, x: Tensor) -> Tensor:
         if not self.folds(norm):
@@ -81,20 +76,3 @@ def run_resnet(backbone: Any, images: Tensor, fold: Folder) -> list[Tensor]:
         x = run_blocks(getattr(backbone, name), x, fold)
         stages.append(x)
     return stages
-
-
-class _EnlargeAsIs(TorchFunctionMode):
-    """CUDA's autocast would enlarge in float32, and so make the whole top-down path float32."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not F.interpolate or not args[0].is_cuda:
-            return func(*args, **(kwargs or {}))
-        with torch.autocast('cuda', enabled=False):
-            return func(*args, **kwargs)
-
-
-def run_neck(neck: nn.Module, stages: list[Tensor]) -> list[Tensor]:
-    """The stock neck's maps [B, C, H, W], in the type of the convolutions."""
-    with _EnlargeAsIs(), for_large_maps(stages[0].device):
-        maps = neck(stages)
-    return [cast(level) for level in maps]

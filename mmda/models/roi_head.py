@@ -55,7 +55,7 @@ def _res5(head: Any, pyramid: Pyramid, boxes: Tensor, fold: Folder) -> Tensor:
         cells = F.linear(pyramid.cells, weight.flatten(1), bias)
         return _pool(head, pyramid._replace(cells=cells), boxes, conv.stride[0])
 
-    opened = finish_block(first, pooled(first.conv1, first.norm1).relu(), pooled(*first.downsample), fold)
+    opened = finish_block(first, pooled(first.conv1, first.norm1).relu_(), pooled(*first.downsample), fold)
     return run_blocks(rest, opened, fold)
 
 
@@ -67,7 +67,7 @@ def run_head(head: Any, pyramid: Pyramid, boxes: Boxes, targets: Targets | None,
         x = x.permute(0, 2, 3, 1).flatten(1, 2).sum(1) / (x.shape[2] * x.shape[3])
     x = x.flatten(1)
     for layer in getattr(box_head, 'shared_fcs', ()):
-        x = F.linear(x, *fold.plain(layer)).relu()
+        x = layer(x).relu()
     vectors = x.unflatten(0, boxes.valid.shape)
     deltas = box_head.fc_reg(vectors).float().unflatten(-1, (-1, 4)).expand(-1, -1, box_head.num_classes, -1)
     return Rois(boxes, vectors, box_head.fc_cls(vectors).float(), deltas, targets)

@@ -15,8 +15,6 @@ _ONEDNN_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkl
 
 def _forward(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, geometry: Geometry) -> Tensor:
     if x.is_cuda:
-        if x.shape[1] == 3:  # tensor cores take channels in fours
-            x, weight = (F.pad(part.permute(0, 2, 3, 1), (0, 1)).permute(0, 3, 1, 2) for part in (x, weight))
         if residual is None:
             return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
         return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *geometry)

@@ -112,18 +112,15 @@ def _pool_kernel(
     SIZE: tl.constexpr,
     STEP: tl.constexpr,
     SAMPLES: tl.constexpr,
-    POINTS: tl.constexpr,
     BLOCK: tl.constexpr,
     BACKWARD: tl.constexpr,
 ) -> None:
-    """One bin and one block of channels: gather from ``table``, or scatter the gradient into it.
-
-    ``POINTS`` of the bin's samples are taken at a time.
-    """
+    """One bin and one block of channels: gather from ``table``, or scatter the gradient into it."""
     bins = (SIZE + STEP - 1) // STEP
     output = tl.program_id(0)
     roi = output // (bins * bins)
-    channel = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)[None, :]
+    channel = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    used = channel < channels
     height, width = tl.load(places + roi * 3 + 1).to(tl.int32), tl.load(places + roi * 3 + 2).to(tl.int32)
     cells = table + tl.load(places + roi * 3) * channels + channel
     own = pooled + output.to(tl.int64) * channels + channel
@@ -135,12 +132,8 @@ def _pool_kernel(
     down = tl.where(SAMPLES > 0, SAMPLES, tl.ceil(bin_height).to(tl.int32))
     left = x1 + output % bins * STEP * bin_width
     top = y1 + output // bins % bins * STEP * bin_height
-    value = tl.zeros([POINTS, BLOCK], tl.float32)
-    if BACKWARD:
-        value += tl.load(own, channel < channels, other=0.0).to(tl.float32)
-    for first in range(0, across * down, POINTS):
-        i = first + tl.arange(0, POINTS)[:, None]
-        used = (channel < channels) & (i < across * down)
+    value = tl.load(own, used & BACKWARD, other=0.0).to(tl.float32)
+    for i in range(across * down):
         y0, y, w_y0, w_y = _neighbours(top + (i // across + 0.5) * bin_height / down, height)
         x0, x, w_x0, w_x = _neighbours(left + (i % across + 0.5) * bin_width / across, width)
         share = 1.0 / (across * down)
@@ -149,14 +142,14 @@ def _pool_kernel(
         value = _tap(cells + (y * width + x0) * channels, w_y * w_x0 * share, value, used, BACKWARD)
         value = _tap(cells + (y * width + x) * channels, w_y * w_x * share, value, used, BACKWARD)
     if not BACKWARD:
-        tl.store(own, tl.sum(value, 0, keep_dims=True), channel < channels)
+        tl.store(own, value, used)
 
 
 def _launch(table: Tensor, pooled: Tensor, rois: Tensor, places: Tensor, *grid: int, backward: bool) -> None:
     channels = table.shape[1]
     block = min(triton.next_power_of_2(channels), 512)
     _pool_kernel[len(pooled), triton.cdiv(channels, block)](
-        table, pooled, rois, places, channels, *grid, max(1, 128 // block), block, backward, num_warps=2
+        table, pooled, rois, places, channels, *grid, block, backward, num_warps=2
     )
 
 
