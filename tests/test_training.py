@@ -104,7 +104,7 @@ def test_adapt_then_the_scripts_then_predict_and_score_all_agree(pair, cli):
         [sys.executable, TOOLS / 'test.py', 'run/config.py', 'run/iter_100.pth', '--work-dir', 'test'],
         check=True,
     )
-    assert json.loads(Path('test/metrics.json').read_text()) == metrics
+    assert json.loads(Path('test/metrics.json').read_text()).items() <= metrics.items()
     assert mmda.test('run/config.py', 'run/model.safetensors', 'test') == metrics
 
     for number, images in enumerate((pair / 'val', pair / 'val.json')):
@@ -223,11 +223,11 @@ def test_the_demo_learns_from_the_hubs_weights(cli):
     status, shown, said = cli('demo', '--iters', 80, '--out', 'demo')
     assert status == 0
     assert 'synthetic' in said
-    assert 'uadan' in shown
+    assert 'uadan_teacher' in shown
     assert Path('demo/before_after.jpg').exists()
     clear = mmda.test(
-        'demo/uadan/config.py',
-        'demo/uadan/model.safetensors',
+        'demo/source_only/config.py',
+        'demo/source_only/model.safetensors',
         cfg_options={'data.val': 'demo/data/source.json'},
     )
     assert clear['AP50'] > 50

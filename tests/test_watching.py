@@ -12,6 +12,7 @@ from samples import coco
 from tiny import adapt, same_weights
 
 import mmda
+from mmda.apis.selecting import merit
 from mmda.errors import InputError
 from mmda.evaluation.signs import Signs, judge, measure
 from mmda.models.detector import DAFasterRCNN
@@ -112,11 +113,20 @@ def test_watching_leaves_no_trace_in_the_weights(pair):
     assert (Path('10/signs.json').exists(), Path('0/signs.json').exists()) == (True, False)
 
 
-def test_select_prefers_a_trained_model_and_reports_its_regret(pair, cli):
+def test_the_merit_prefers_sure_steady_boxes_to_a_spray_to_shaky_ones_and_to_a_lost_class():
+    def of(*rows, shift=0):
+        first = [([20 * n, 0, 20 * n + 10, 10], *row) for n, row in enumerate(rows)]
+        second = [([x1 + shift, y1, x2 + shift, y2], *row) for (x1, y1, x2, y2), *row in first]
+        return merit(measure([(boxes(*first), boxes(*second))], 'ab'))
+
+    sure = (0, 0.9), (0, 0.9), (1, 0.9)
+    assert of(*sure) > max(of(*[(0, 0.33), (1, 0.33)] * 50), of(*sure, shift=2), of(*[(0, 0.99)] * 20))
+
+
+def test_select_prefers_the_model_with_both_classes_and_reports_its_regret(pair, cli):
     run = adapt(pair, 'run', QUICK, method='source_only', iters=150, val=pair / 'val.json')
     content = read_weights(run.model)
-    content['state_dict']['roi_head.bbox_head.fc_cls.weight'].mul_(0.05)
-    content['state_dict']['roi_head.bbox_head.fc_reg.weight'].mul_(-3)
+    content['state_dict']['roi_head.bbox_head.fc_cls.bias'][0] = -50
     write_weights('spoilt.safetensors', content['state_dict'], content['meta'])
     blind = mmda.select([run.model, 'spoilt.safetensors'])
     scored = mmda.select([run.model, 'spoilt.safetensors'], val=pair / 'val.json')

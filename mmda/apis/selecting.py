@@ -19,7 +19,7 @@ from mmda.readers.domains import Data, load_domains
 from mmda.runner.watching import MOST_IMAGES, look_at
 from mmda.weights import read_weights
 
-_TINY = 1e-3  # boxes per image, so that a class that no model finds does not make every merit 0
+_TINY, _FEW = 1e-3, 0.1  # boxes per image: a class that is never found costs much, but not everything
 
 
 class Candidate(NamedTuple):
@@ -40,13 +40,13 @@ class Selection(NamedTuple):
 
 
 def merit(signs: Signs) -> float:
-    """The geometric mean over the classes of support over the root of mass.
+    """The geometric mean over the classes of support over mass to the power 3/4.
 
-    With support for the right boxes and mass for all, that is the root of precision times recall, up to the
-    number of objects, which is unknown but the same for every model.
+    With support for the right boxes and mass for all, that is precision to the power 3/4 times recall to the
+    power 1/4, up to the number of objects. More weight on recall would favour a spray of unsure boxes.
     """
     return geometric_mean(
-        (own + _TINY) / (signs.mass[name] + _TINY) ** 0.5 for name, own in signs.support.items()
+        (own + _TINY) / (signs.mass[name] + _FEW) ** 0.75 for name, own in signs.support.items()
     )
 
 
