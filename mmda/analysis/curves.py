@@ -20,7 +20,7 @@ _LOGGED = (
     (
         'Losses of the adaptation',
         r'(?!(\w\.)?(det|labels|labelled)\.).+\.loss.*',
-        "A teacher's losses stay about level. A discriminator's settle between 0.2 and 0.7.",
+        "A teacher's losses stay level or fall. A discriminator's settle between 0.2 and 0.7.",
     ),
     (
         'Discriminator accuracy',

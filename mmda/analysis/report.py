@@ -46,8 +46,8 @@ def _before(run: Findings) -> str:
         return '"Before" is the model that the run started from.'
     return (
         f'"Before" is this same run at iteration {run.before} of {run.provenance["iterations"]}, when '
-        'burn-in ended. It has had less training, so it is not an equal-budget control: part of any gain is '
-        'only more training.'
+        'burn-in ended. It has had less training, so it is not an equal-budget control: some or all of a gain may '
+        'be only more training.'
     )
 
 
@@ -58,8 +58,9 @@ def verdict(run: Findings) -> Iterator[str]:
     if run.metrics:
         measure = run.metrics.get('measure', 'AP50')
         value, images = run.metrics[measure], run.metrics['images']
-        text = f'The model scores {value:.1f} {measure} on {images} labelled images'
-        yield text + (f', against {run.metrics_before[measure]:.1f} before.' if run.metrics_before else '.')
+        yield f'The model scores {value:.1f} {measure} on {images} labelled images.'
+        if run.metrics_before:  # not in the first line, where it would pass for the gain of adaptation
+            yield f'Before, it scored {run.metrics_before[measure]:.1f}. {_before(run)}'
         yield from run.metrics['caveats']
     elif run.delivered and 'collapse' not in run.provenance:
         yield 'The run shows no collapse. Without labels, its accuracy is not known: look at the pictures.'
@@ -71,8 +72,6 @@ def verdict(run: Findings) -> Iterator[str]:
         unseen = [name for name, count in look.signs.detections.items() if not count]
         if unseen and look.state != 'collapsed':
             yield f'Not found in {look.signs.images} target images: {", ".join(unseen)}.'
-    if run.metrics_before:
-        yield _before(run)
     yield 'One run cannot show what adaptation itself gained. For that, "mmda compare" trains the controls.'
 
 
