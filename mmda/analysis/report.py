@@ -46,8 +46,8 @@ def _before(run: Findings) -> str:
         return '"Before" is the model that the run started from.'
     return (
         f'"Before" is this same run at iteration {run.before} of {run.provenance["iterations"]}, when '
-        'burn-in ended. It has had less training, so it is not an equal-budget control: some or all of a gain may '
-        'be only more training.'
+        'burn-in ended. It has had less training, so it is not an equal-budget control: some or all of '
+        'a gain may be only more training.'
     )
 
 
