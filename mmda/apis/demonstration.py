@@ -10,9 +10,14 @@ from mmda.apis.prediction import predict
 from mmda.apis.training import adapt
 from mmda.datasets.synthetic import write_pair
 from mmda.drawing import save_jpeg, sheet
+from mmda.evaluation.signs import CONFIDENT
+from mmda.evaluation.voc import hits_and_false_alarms
 from mmda.files import PathLike
 from mmda.images import open_image
 from mmda.progress import say
+from mmda.readers.domains import load
+from mmda.readers.predictions import read_predictions
+from mmda.readers.spec import Spec
 
 _SHOWN = 5  # the first validation images, whatever the models make of them
 
@@ -20,7 +25,7 @@ _SHOWN = 5  # the first validation images, whatever the models make of them
 class Demo(NamedTuple):
     """The result of :func:`demo`."""
 
-    metrics: dict[str, dict[str, Any]]  # by method, as in metrics.json
+    metrics: dict[str, dict[str, Any]]  # by method, as in metrics.json, with the counts at a score of 0.5
     picture: Path
 
 
@@ -52,7 +57,15 @@ def demo(
             cfg_options={'data.scale': (240, 160)},
         )
         assert run.metrics is not None
-        metrics[method] = run.metrics
+        truth, found = read_predictions(
+            out / method / 'predictions.json', load(Spec(str(data / 'val.json'))), '', {}
+        )
+        hits, false_alarms = hits_and_false_alarms(truth, found.above(CONFIDENT))
+        metrics[method] = run.metrics | {
+            'found': int(hits.sum()),
+            'objects': len(truth.labels),
+            'false_alarms': false_alarms,
+        }
         predict(run.model, sorted((data / 'val').iterdir())[:_SHOWN], out / method / 'shown')
         pictures = [
             Image.fromarray(open_image(file).pixels)

@@ -132,8 +132,11 @@ def analyze(result: Analysis) -> None:
 def demo(result: Demo) -> None:
     _print('')
     table(
-        ('method', 'AP50 in fog'),
-        ((name, f'{metrics["AP50"]:.1f}') for name, metrics in result.metrics.items()),
+        ('method', 'AP50 in fog', 'found at 0.5', 'false alarms'),
+        (
+            (name, f'{m["AP50"]:.1f}', f'{m["found"]} of {m["objects"]}', m['false_alarms'])
+            for name, m in result.metrics.items()
+        ),
     )
     _print('Synthetic data and one seed: this shows that mmda runs, not how much it gains.')
     _print(f'Before and after: {result.picture}')
