@@ -66,7 +66,8 @@ def _data(files: list[Path], target: Paths | None, val: Paths | None) -> Data:
     if not (target or config.exists()):
         raise InputError(f'{files[0]} is not in the folder of its run. Give the images with --target.')
     own: dict[str, Any] = dict(load_config(config).data) if config.exists() else {}
-    return Data(**own | {'val': data_sets(val), 'target': data_sets(target) or own['target']})
+    own.update(val=data_sets(val), target=data_sets(target) or own['target'])
+    return Data(**own)
 
 
 def select(runs: Paths, *, target: Paths | None = None, val: Paths | None = None) -> Selection:
