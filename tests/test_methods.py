@@ -185,10 +185,14 @@ def test_images_without_boxes_give_finite_gradients(name, precision):
 @every_method
 def test_saturated_logits_in_bf16_give_finite_gradients(name):
     net = build('small', lively(name) | {'model.precision': 'bf16'})
+    detectors = [module for module in net.modules() if isinstance(module, type(net))]  # with any teacher
+    heads = set(net.methods.modules()).difference(*(teacher.modules() for teacher in detectors[1:]))
     with torch.no_grad():
-        for module in (net.rpn_head.rpn_cls, net.roi_head.bbox_head.fc_cls, *net.methods.modules()):
+        for own in detectors:
+            own.rpn_head.rpn_cls.weight.mul_(1e4), own.roi_head.bbox_head.fc_cls.weight.mul_(1e4)
+        for module in heads:
             if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
-                module.weight.mul_(300 if module in list(net.methods.modules()) else 1e4)
+                module.weight.mul_(300)
     gradients = Gradients(net, net.plan(10**9)[0])
     gradients(make_views(net))
     assert gradients.flat.isfinite().all()
