@@ -203,7 +203,7 @@ def test_with_its_weights_at_zero_a_method_leaves_source_onlys_gradients(name):
     arguments = [
         key for cls in MODELS.get(name).__mro__ for key in inspect.signature(cls.__init__).parameters
     ]
-    silenced = {key: 0 for key in arguments if key.endswith('weight') or key in ('context', 'start')}
+    silenced = {key: 0 for key in arguments if key.endswith('weight') or key == 'context'}
     grads = []
     for options in (with_method(name, **silenced), with_method(name) | {'model.methods.tested': None}):
         net = build('small', options)
