@@ -65,7 +65,7 @@ def read_looks(folder: PathLike) -> list[Look]:
 class WatchHook(Hook):
     """Writes ``signs.json`` and, if the run may be rolled back, ``healthy.safetensors``.
 
-    It leaves no trace in the weights, and its time is about a fifteenth of the run's at most.
+    It leaves no trace in the weights. The sample grows with the run, so a short run pays little.
     """
 
     def __init__(self, target: ImageSet, watch: Watch) -> None:
