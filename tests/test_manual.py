@@ -46,7 +46,7 @@ def test_it_builds_without_a_broken_link_and_its_generated_parts_are_current():
     )
     for link in re.findall(r'\]\(([^)#:]+)[#)]', PAGES[0].read_text()):
         assert (ROOT / link).exists(), link
-    refreshed = runpy.run_path(ROOT / 'tools/manual.py')['refreshed']
+    refreshed = runpy.run_path(str(ROOT / 'tools/manual.py'))['refreshed']
     for page in PAGES:
         assert refreshed(page.read_text()) == page.read_text(), f'{page.name} is stale. Run: make manual'
 
