@@ -13,7 +13,7 @@ from torchvision.ops import box_iou
 from mmda.config import load_config
 from mmda.errors import InputError
 from mmda.methods.strong import planes, zoomed
-from mmda.methods.uadan_teacher import Quotas, aims
+from mmda.methods.uadan_teacher import Thresholds, aims
 from mmda.models.passes import Given, Matched, Random, Step
 from mmda.ops import appearance
 from mmda.ops.zoom import Zoom
@@ -235,19 +235,26 @@ def test_uadan_teacher_equals_its_equations(monkeypatch):
 
 
 @pytest.mark.parametrize('anchored', [True, False])
-def test_a_quota_follows_the_sum_of_scores_and_an_anchored_class_cannot_fade(anchored):
-    quotas = Quotas(3, (0.1, 0.8), anchored)
+def test_a_threshold_is_the_weighted_mean_score_and_an_anchored_class_cannot_fade(anchored):
+    thresholds = Thresholds(3, (0.1, 0.9), anchored)
+    common = 0.95, 0.91, 0.85, 0.45, 0.25, 0.15
+    assert passing(thresholds, range(1, 6), common, (0.85, 0.81, 0.65, 0.55)) == [3, 2, 0]
+    assert thresholds.levels[0] == pytest.approx(np.average(common, weights=common))
+    assert passing(thresholds, range(6, 90), common, (0.25, 0.19, 0.15, 0.11)) == [3, 2 * anchored, 0]
 
-    def passing(turns, *scores):
-        labels = torch.tensor([[0] * 6 + [1] * 4])
-        found = Boxes(torch.zeros(1, 10, 4), labels, torch.tensor([scores]), labels >= 0)
-        for turn in turns:
-            quotas(found), quotas.turn(turn)
-        return labels[quotas(found).valid].bincount(minlength=3).tolist()
 
-    common = 0.95, 0.75, 0.65, 0.45, 0.25, 0.15  # which add up to 3.2
-    assert passing(range(1, 6), *common, 0.75, 0.65, 0.45, 0.35) == [3, 2, 0]
-    assert passing(range(6, 90), *common, 0.25, 0.19, 0.15, 0.11) == [3, 2 if anchored else 0, 0]
+def passing(thresholds, turns, first, second):
+    labels = torch.tensor([[0] * len(first) + [1] * len(second)])
+    found = Boxes(torch.zeros(*labels.shape, 4), labels, torch.tensor([[*first, *second]]), labels >= 0)
+    for turn in turns:
+        thresholds(found), thresholds.turn(turn)
+    return labels[thresholds(found).valid].bincount(minlength=3).tolist()
+
+
+def test_doubtful_boxes_beside_sure_ones_never_become_pseudo_labels():
+    thresholds, sure = Thresholds(3, (0.1, 0.9), True), (0.99,) * 4
+    assert passing(thresholds, range(1, 6), (*sure, 0.31, 0.21, 0.11), ()) == [4, 0, 0]
+    assert passing(thresholds, range(6, 90), (*sure, 0.61, 0.51, 0.41, 0.31, 0.21), ()) == [4, 0, 0]
 
 
 def test_a_part_of_a_pseudo_label_is_background_unless_it_looks_like_another_class():

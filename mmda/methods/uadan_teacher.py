@@ -1,4 +1,4 @@
-"""mmda's own method: self-training that trusts each RoI by its entropy, and gives each class a quota.
+"""mmda's own method: self-training that trusts each RoI by its entropy, and each class by its scores.
 
 docs/methods/uadan_teacher.md gives the reasons for each part.
 """
@@ -27,7 +27,9 @@ from mmda.structures import Boxes, Views
 
 _BINS = 50  # of scores from 0 to 1
 _TURN = 10  # iterations between two changes of the thresholds
-_FIRST_TURNS, _MEMORY = 5, 10  # turns that give the least quota, and that the counts are averaged over
+_FIRST_TURNS, _MEMORY = 5, 10  # turns that set the anchor, and that the counts are averaged over
+_LIKELY = 0.5  # only the anchor takes a threshold below this score
+_HELD = 0.8  # the anchor's share of the sum of a class's scores; the rest is mostly a tail of false boxes
 _NEAR = 0.3  # the IoU from which an anchor lies on a detection
 
 
@@ -53,30 +55,31 @@ class TargetLook(Method):
         return {}
 
 
-class Quotas(nn.Module):
-    """A threshold per class that lets through as many detections as the class's scores add up to.
+class Thresholds(nn.Module):
+    """Per class, the mean of the teacher's scores, each weighted by itself so that the tail counts little.
 
-    That is the number of objects that a calibrated teacher expects. If ``anchored``, it is never less than
-    it was just after burn-in, so that a class cannot fade by the teacher's own doubt.
+    Whatever the student learns raises that mean, so pseudo-labels cannot go on multiplying. If ``anchored``,
+    a threshold sinks to pass most of the objects that the teacher expected just after burn-in, so that a
+    class cannot fade by the teacher's own doubt.
     """
 
     fresh: Tensor  # [C, bins] detections by class and score, in this turn
     counts: Tensor  # the same, averaged over the last turns
-    least: Tensor  # [C, 1] the least quota, in detections per turn
-    thresholds: Tensor  # [C]
+    least: Tensor  # [C, 1] the anchor, in detections per turn
+    levels: Tensor  # [C] the thresholds
 
     def __init__(self, classes: int, limits: Range, anchored: bool) -> None:
         super().__init__()
         self.limits, self.anchored = limits, anchored
         for name, width in (('fresh', _BINS), ('counts', _BINS), ('least', 1)):
             self.register_buffer(name, torch.zeros(classes, width))
-        self.register_buffer('thresholds', torch.full((classes,), float(limits[1])))
+        self.register_buffer('levels', torch.full((classes,), float(limits[1])))
 
     def forward(self, found: Boxes) -> Boxes:
         """Count the detections, and return those that pass."""
         bins = found.labels * _BINS + (found.scores * _BINS).long().clamp(0, _BINS - 1)
         self.fresh.view(-1).scatter_add_(0, bins.flatten(), found.valid.flatten().float())
-        return above(found, self.thresholds[found.labels])
+        return above(found, self.levels[found.labels])
 
     def turn(self, number: int) -> None:
         """End a turn, counted from 1."""
@@ -85,11 +88,13 @@ class Quotas(nn.Module):
         self.counts.lerp_(self.fresh, 1 / min(number, _MEMORY))
         self.fresh.zero_()
         scores = (torch.arange(_BINS, device=self.counts.device) + 0.5) / _BINS
-        expected = (self.counts * scores).sum(1, keepdim=True)
+        mass = self.counts * scores
+        expected = mass.sum(1, keepdim=True)  # objects, if the teacher is calibrated
         if self.anchored and number <= _FIRST_TURNS:
-            self.least.copy_(expected)
-        enough = self.counts.flip(1).cumsum(1) >= expected.maximum(self.least)
-        self.thresholds.copy_((enough.sum(1) / _BINS).clamp(*self.limits))
+            self.least.copy_(_HELD * expected)
+        usual = (mass / expected.clamp(min=1e-6) * scores).sum(1).clamp(min=_LIKELY)
+        anchor = (self.counts.flip(1).cumsum(1) >= self.least).sum(1) / _BINS
+        self.levels.copy_(usual.minimum(anchor).clamp(*self.limits))
 
 
 def nested(boxes: Boxes, others: Boxes, share: float) -> Tensor:
@@ -121,7 +126,7 @@ class UaDANTeacher(Teacher):
         weight: Of the losses on the target.
         zoom: The least and greatest factor of the student's scale jitter.
         limits: The least and greatest threshold of a class.
-        anchored: Whether a class's quota stays at least what it was after burn-in.
+        anchored: Whether a class keeps most of the pseudo-labels that it had after burn-in.
         nesting: Of two boxes of a class, the weaker goes if over this share of the smaller is in the other.
         temperature: Below 1, it sharpens the teacher's soft targets.
         uncertainty: Whether RoIs are weighted by their entropy, and the RPN ignores unsure detections.
@@ -136,7 +141,7 @@ class UaDANTeacher(Teacher):
         start: int = 21000,
         weight: float = 1.0,
         zoom: Range = (0.5, 2.0),
-        limits: Range = (0.1, 0.8),
+        limits: Range = (0.1, 0.9),
         anchored: bool = True,
         nesting: float = 0.7,
         temperature: float = 0.5,
@@ -159,25 +164,26 @@ class UaDANTeacher(Teacher):
 
     def setup(self, net: Any) -> None:
         super().setup(net)
-        self.quotas = Quotas(net.class_count, self.limits, self.anchored)
+        self.thresholds = Thresholds(net.class_count, self.limits, self.anchored)
 
     def update(self, net: Any, done: int, total: int) -> None:
         super().update(net, done, total)
         turn, within = divmod(done - self.start, _TURN)
         if turn > 0 and not within:
-            self.quotas.turn(turn)
+            self.thresholds.turn(turn)
 
     def loss(self, step: Step) -> dict[str, Tensor]:
         teacher, target = self.teach(step), step.views['target']
         found = teacher.detections()  # by falling score
         found = found._replace(valid=found.valid & ~nested(found, found, self.nesting).tril(-1).any(-1))
-        sure, zoom = self.quotas(found), Zoom.draw(target.sizes, *self.zoom)
+        sure, zoom = self.thresholds(found), Zoom.draw(target.sizes, *self.zoom)
         student = step.over(self.look(zoomed(target._replace(truth=sure), zoom)))
         unsure = moved(found, zoom)._replace(valid=found.valid & ~sure.valid)
 
         rois = student.rois(Matched(student.truth))
         opinion = teacher.rois(Given(rois.boxes._replace(xyxy=zoom.undo(rois.boxes.xyxy))))
-        level = F.pad(self.quotas.thresholds.logit(), (0, 1))  # a class at its threshold ties with background
+        # A class that is at its threshold ties with the background.
+        level = F.pad(self.thresholds.levels.logit(), (0, 1))
         aim, trust = aims(
             rois.boxes, (opinion.logits - level) / self.temperature, student.truth, self.nesting
         )
@@ -189,7 +195,7 @@ class UaDANTeacher(Teacher):
             'loss_cls': self.weight * cls,
             'loss_bbox': self.weight * (hard['loss_rpn_bbox'] + hard['loss_bbox']),
             'pseudo_labels': per_image(sure),
-            'threshold': self.quotas.thresholds.mean(),
+            'threshold': self.thresholds.levels.mean(),
             'trust': masked_mean(trust, rois.boxes.valid),
         }
 
