@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
 import torchvision
 
-from mmda.ops import matching, native
-from mmda.ops.convolution import conv_relu
+from mmda.ops import convolution, matching, native, winograd
+from mmda.ops.convolution import conv_relu, fast_convolutions
 from mmda.ops.dropout import Dropout
 from mmda.ops.pyramid import Pyramid
 
@@ -125,6 +126,27 @@ def test_the_fused_convolution_and_its_gradients_equal_the_separate_calls(
         *([y, *torch.autograd.grad(y, inputs, upstream)] for y in (ours, expected.relu())), strict=True
     ):
         assert (a - b).float().norm() < 0.01 * b.float().norm()
+
+
+@pytest.mark.parametrize('shape', [(1, 64, 37, 150), (45, 72, 7, 7), (1, 64, 1, 300), (2, 64, 16, 8)])
+@pytest.mark.parametrize('form', ['fused', 'stock', 'stock without bias'])
+def test_winograds_form_and_its_gradients_equal_the_direct_sum(shape, form, monkeypatch):
+    monkeypatch.setattr(convolution, '_AVX2', True)
+    monkeypatch.setattr(winograd, '_TILES', 32)
+    monkeypatch.setattr(winograd, 'convolve', mock.Mock(wraps=winograd.convolve))
+    conv = torch.nn.Conv2d(shape[1], 80, 3, padding=1, bias='without' not in form)
+    x = torch.randn(shape).contiguous(memory_format=torch.channels_last).requires_grad_()
+    inputs = x, *conv.parameters()
+    with fast_convolutions(x):
+        ours = conv_relu(*inputs, conv) if form == 'fused' else conv(x)
+    direct = torch.conv2d(*(part.double() for part in inputs), padding=1)
+    direct = direct * (ours > 0) if form == 'fused' else direct
+    slope = torch.randn_like(ours)
+    for own, exact in zip(
+        *((y, *torch.autograd.grad(y, inputs, slope)) for y in (ours, direct)), strict=True
+    ):
+        assert (own - exact).norm() < 1e-5 * exact.norm()
+    assert winograd.convolve.call_count == 2 and ours.is_contiguous(memory_format=torch.channels_last)
 
 
 def test_dropout_keeps_the_mean():

@@ -14,7 +14,7 @@ from mmda.models.roi_head import Rois, detect, roi_levels, run_head
 from mmda.models.rpn import Anchors, Rpn, propose, run_rpn, sample_anchors
 from mmda.models.targets import Targets, draw_targets
 from mmda.ops.boxes import take
-from mmda.ops.convolution import conv_relu, for_large_maps
+from mmda.ops.convolution import conv_relu, fast_convolutions
 from mmda.ops.matching import sample
 from mmda.ops.native import roi_align
 from mmda.ops.pyramid import Pyramid
@@ -91,7 +91,7 @@ class Pass:
         maps = [self.stages()[index] for index in self.net.backbone.out_indices]
         if not self.net.with_neck:
             return maps
-        with for_large_maps(maps[0].device):
+        with fast_convolutions(maps[0]):
             levels = self.net.neck(maps)
         return [cast(level) for level in levels]
 

@@ -1,5 +1,6 @@
 """Convolutions in the form that each device is fast at."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -8,9 +9,36 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from mmda.ops import winograd
+
 Geometry = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], int]  # stride, padding, dilation, groups
 
 _ONEDNN_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+_AVX2 = torch.backends.cpu.get_cpu_capability() == 'AVX2'
+_LEAST_CHANNELS, _LEAST_CELLS = 64, 256  # for Winograd's transforms to pay
+
+
+def _by_tiles(x: Tensor, weight: Tensor, geometry: Geometry) -> bool:
+    """Whether Winograd's form is the faster. With AVX2 alone, multiplications are what takes the time."""
+    return (
+        _AVX2
+        and x.is_cpu
+        and x.dtype == torch.float32
+        and (weight.shape[2:], geometry) == ((3, 3), ((1, 1), (1, 1), (1, 1), 1))
+        and min(weight.shape[:2]) >= _LEAST_CHANNELS
+        and x.numel() >= _LEAST_CELLS * x.shape[1]
+    )
+
+
+def _gradients(
+    grad: Tensor, x: Tensor, weight: Tensor, geometry: Geometry, wanted: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
+    """By the input, the weight and the bias."""
+    if _by_tiles(x, weight, geometry):
+        return *winograd.gradients(grad, x, weight), grad.sum((0, 2, 3)) if wanted[2] else None
+    return torch.ops.aten.convolution_backward(
+        grad, x, weight, [len(weight)], *geometry[:3], False, [0, 0], geometry[3], wanted
+    )
 
 
 def _forward(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, geometry: Geometry) -> Tensor:
@@ -27,7 +55,8 @@ def _forward(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, g
         if residual is None:
             return fused(x, *arguments, 'relu', [], '')
         return fused.binary(x, residual, *arguments, 'add', None, 'relu', [], None)
-    y = F.conv2d(x, weight, bias, *geometry)
+    tiled = _by_tiles(x, weight, geometry)
+    y = winograd.convolve(x, weight, bias)[0] if tiled else F.conv2d(x, weight, bias, *geometry)
     return (y if residual is None else y.add_(residual)).relu_()
 
 
@@ -43,14 +72,11 @@ class _ConvRelu(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
-        (x, weight, y), (*spacing, groups) = ctx.saved_tensors, ctx.geometry
+        x, weight, y = ctx.saved_tensors
         # In the layout of y, also where the gradient is a broadcast one.
         grad = torch.ops.aten.threshold_backward.grad_input(grad, y, 0, grad_input=torch.empty_like(y))
         *wanted, has_residual, _ = ctx.needs_input_grad
-        grads = torch.ops.aten.convolution_backward(
-            grad, x, weight, [len(weight)], *spacing, False, [0, 0], groups, wanted
-        )
-        return *grads, grad if has_residual else None, None
+        return *_gradients(grad, x, weight, ctx.geometry, wanted), grad if has_residual else None, None
 
 
 def conv_relu(x: Tensor, weight: Tensor, bias: Tensor, conv: Any, residual: Tensor | None = None) -> Tensor:
@@ -61,19 +87,26 @@ def conv_relu(x: Tensor, weight: Tensor, bias: Tensor, conv: Any, residual: Tens
     return _ConvRelu.apply(x, weight, bias, residual, (conv.stride, conv.padding, conv.dilation, conv.groups))
 
 
-class _ChannelsFirst(TorchFunctionMode):
+class _TiledConv(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.geometry = geometry
+        return winograd.convolve(x, weight, bias)[0]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        x, weight = ctx.saved_tensors
+        return *_gradients(grad, x, weight, ctx.geometry, ctx.needs_input_grad), None
+
+
+class _Tiling(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not torch.conv2d or args[1].shape[-1] == 1:
-            return func(*args, **(kwargs or {}))
-        y = func(args[0].contiguous(), args[1].contiguous(), *args[2:])
-        return y.contiguous(memory_format=torch.channels_last)
+        if func is torch.conv2d and _by_tiles(args[0], args[1], args[3:]):
+            return _TiledConv.apply(*args[:3], args[3:])
+        return func(*args, **(kwargs or {}))
 
 
-def for_large_maps(device: torch.device) -> AbstractContextManager[Any]:
-    """The context in which to train stock 3x3 convolutions.
-
-    With AVX2 alone, oneDNN's weight gradient is five times slower on a large channels-last map, so there
-    they run channels-first.
-    """
-    slow = device.type == 'cpu' and torch.backends.cpu.get_cpu_capability() == 'AVX2'
-    return _ChannelsFirst() if slow and torch.is_grad_enabled() else nullcontext()
+def fast_convolutions(like: Tensor) -> AbstractContextManager[Any]:
+    """The context in which stock modules' convolutions take Winograd's form where it is the faster."""
+    return _Tiling() if _AVX2 and like.is_cpu and like.dtype == torch.float32 else nullcontext()
