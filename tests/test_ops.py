@@ -128,7 +128,7 @@ def test_the_fused_convolution_and_its_gradients_equal_the_separate_calls(
         assert (a - b).float().norm() < 0.01 * b.float().norm()
 
 
-@pytest.mark.parametrize('shape', [(1, 64, 37, 150), (45, 72, 7, 7), (1, 64, 1, 300), (2, 64, 16, 8)])
+@pytest.mark.parametrize('shape', [(1, 64, 37, 150), (45, 72, 7, 7), (1, 64, 1, 701), (2, 64, 16, 24)])
 @pytest.mark.parametrize('form', ['fused', 'stock', 'stock without bias'])
 def test_winograds_form_and_its_gradients_equal_the_direct_sum(shape, form, monkeypatch):
     monkeypatch.setattr(convolution, '_AVX2', True)

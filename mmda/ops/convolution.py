@@ -15,7 +15,7 @@ Geometry = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], int]  # stri
 
 _ONEDNN_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 _AVX2 = torch.backends.cpu.get_cpu_capability() == 'AVX2'
-_LEAST_CHANNELS, _LEAST_CELLS = 64, 256  # for Winograd's transforms to pay
+_LEAST_CHANNELS, _LEAST_CELLS = 64, 700  # for Winograd's transforms to pay
 
 
 def _by_tiles(x: Tensor, weight: Tensor, geometry: Geometry) -> bool:

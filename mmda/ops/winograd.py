@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_TILES = 512  # at a time, so that the transformed maps stay in the cache
+_TILES = 256  # at a time, so that the transformed maps stay in the cache
 
 
 def _transforms() -> list[Tensor]:
