@@ -29,7 +29,6 @@ _BINS = 50  # of scores from 0 to 1
 _TURN = 10  # iterations between two changes of the thresholds
 _FIRST_TURNS, _MEMORY = 5, 10  # turns that set the anchor, and that the counts are averaged over
 _LIKELY = 0.5  # only the anchor takes a threshold below this score
-_HELD = 0.8  # the anchor's share of the sum of a class's scores; the rest is mostly a tail of false boxes
 _NEAR = 0.3  # the IoU from which an anchor lies on a detection
 
 
@@ -59,7 +58,7 @@ class Thresholds(nn.Module):
     """Per class, the mean of the teacher's scores, each weighted by itself so that the tail counts little.
 
     Whatever the student learns raises that mean, so pseudo-labels cannot go on multiplying. If ``anchored``,
-    a threshold sinks to pass most of the objects that the teacher expected just after burn-in, so that a
+    a threshold sinks to pass as many objects as the teacher expected just after burn-in, so that a
     class cannot fade by the teacher's own doubt.
     """
 
@@ -91,7 +90,7 @@ class Thresholds(nn.Module):
         mass = self.counts * scores
         expected = mass.sum(1, keepdim=True)  # objects, if the teacher is calibrated
         if self.anchored and number <= _FIRST_TURNS:
-            self.least.copy_(_HELD * expected)
+            self.least.copy_(expected)
         usual = (mass / expected.clamp(min=1e-6) * scores).sum(1).clamp(min=_LIKELY)
         anchor = (self.counts.flip(1).cumsum(1) >= self.least).sum(1) / _BINS
         self.levels.copy_(usual.minimum(anchor).clamp(*self.limits))
@@ -126,7 +125,7 @@ class UaDANTeacher(Teacher):
         weight: Of the losses on the target.
         zoom: The least and greatest factor of the student's scale jitter.
         limits: The least and greatest threshold of a class.
-        anchored: Whether a class keeps most of the pseudo-labels that it had after burn-in.
+        anchored: Whether a class keeps at least the pseudo-labels that it had after burn-in.
         nesting: Of two boxes of a class, the weaker goes if over this share of the smaller is in the other.
         temperature: Below 1, it sharpens the teacher's soft targets.
         uncertainty: Whether RoIs are weighted by their entropy, and the RPN ignores unsure detections.
