@@ -50,6 +50,7 @@ def _gigaflop(step: Callable[[], Any]) -> float:
     """The arithmetic of one step's convolutions and matrix products. Unlike a time, it has no noise."""
     fused = torch.ops.aten.cudnn_convolution_relu, torch.ops.aten.cudnn_convolution_add_relu
     formulas = dict.fromkeys(fused, lambda _, weight, *__, out_shape: 2 * prod(out_shape) * prod(weight[1:]))
+    formulas[torch.ops.aten.baddbmm_] = lambda _, left, *__, out_shape: 2 * prod(out_shape) * left[2]
     if torch.backends.mkldnn.is_available():  # whose weight comes last of its four-dimensional arguments
         formulas[torch.ops.mkldnn._convolution_pointwise] = lambda *shapes, out_shape: (
             2 * prod(out_shape) * prod([shape for shape in shapes[:3] if len(shape) == 4][-1][1:])

@@ -37,6 +37,7 @@ from mmda.models.model_file import deployed_prefix, deployed_state, describe, lo
 from mmda.models.renumbering import renumbered, shared_classes
 from mmda.progress import plain, say
 from mmda.readers.domains import Data, Domains
+from mmda.runner.before import BeforeHook
 from mmda.runner.parts import (
     AnyDomains,
     load_usable,
@@ -50,7 +51,7 @@ from mmda.runner.parts import (
 from mmda.runner.plugins import import_plugins
 from mmda.runner.resuming import check_unchanged, claim, earlier_run, fixed_settings, saved_weights
 from mmda.runner.settings import check_settings
-from mmda.runner.watching import BeforeHook, WatchHook
+from mmda.runner.watching import WatchHook
 from mmda.weights import load_strictly, read_weights
 
 # Sections that MMEngine's runner reads itself.
