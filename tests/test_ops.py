@@ -166,6 +166,17 @@ def test_matching_in_chunks_changes_nothing(monkeypatch):
     assert all(map(torch.equal, whole, matching.match(*arguments, **thresholds)))
 
 
+@pytest.mark.parametrize('used', [[], [0], [1, 4], [5]])
+def test_matching_finds_true_boxes_in_any_slot(used):
+    boxes = (torch.arange(6.0)[:, None] * 20 + torch.tensor([0, 0, 10, 10]))[None]
+    valid = torch.zeros(1, 6, dtype=torch.bool)
+    valid[0, used] = True
+    thresholds = dict(positive_iou=0.7, negative_iou=0.3, rescue_iou=0.3)
+    matched = matching.match(boxes, torch.ones_like(valid), boxes, valid, **thresholds)
+    assert torch.equal(matched.positive, valid) and torch.equal(matched.negative, ~valid)
+    assert matched.truth[valid].tolist() == used
+
+
 def test_sampling_is_uniform_within_its_quotas():
     torch.manual_seed(0)
     positive = (torch.arange(20) < 6).expand(4000, -1)

@@ -21,7 +21,7 @@ def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
     # On a CPU these vectorise only when the long, contiguous operand comes first.
     overlap = torch.minimum(bx2, ax2).sub_(torch.maximum(bx1, ax1)).clamp_(min=0)
     overlap.mul_(torch.minimum(by2, ay2).sub_(torch.maximum(by1, ay1)).clamp_(min=0))
-    union = (area(a).unsqueeze(-1) + area(b).unsqueeze(-2)).sub_(overlap).clamp_(min=1e-6)
+    union = (area(b).unsqueeze(-2) + area(a).unsqueeze(-1)).sub_(overlap).clamp_(min=1e-6)
     return overlap.div_(union)
 
 

@@ -18,23 +18,16 @@ class Match(NamedTuple):
     negative: Tensor  # [B, N] bool
 
 
-def match(
-    candidates: Tensor,
-    usable: Tensor,
-    truth: Tensor,
-    truth_valid: Tensor,
-    *,
-    positive_iou: float,
-    negative_iou: float,
-    rescue_iou: float | None,
-) -> Match:
-    """Match ``candidates`` [B or 1, N, 4] where ``usable`` [B, N] with ``truth`` [B, G, 4] by IoU.
-
-    With ``rescue_iou``, every true box also claims its best candidates if they overlap it that much.
-    """
+def _overlaps(
+    candidates: Tensor, usable: Tensor, truth: Tensor, truth_valid: Tensor, rescue_iou: float | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each [B, N]: the best IoU, its true box, and 1 + the last true box that claims the candidate, or 0."""
+    if truth.is_cpu:  # where a read is free, the empty slots at the end are skipped
+        used = truth_valid.any(0).flip(0).cumsum(0).count_nonzero()
+        truth, truth_valid = truth[:, :used], truth_valid[:, :used]
     best = torch.zeros_like(usable, dtype=torch.float32)
     nearest = torch.zeros_like(usable, dtype=torch.int64)
-    claimed = torch.zeros_like(best)  # 1 + the index of the last true box that claims the candidate
+    claimed = torch.zeros_like(best)
     chunk = max(1, _CHUNK_ELEMENTS // usable.numel())
     for start in range(0, truth.shape[1], chunk):
         valid = truth_valid[:, start : start + chunk, None]
@@ -50,6 +43,29 @@ def match(
             claimed = torch.maximum(
                 claimed, iou.eq_(top).mul_(number * (valid & (top >= rescue_iou))).amax(1)
             )
+    return best, nearest, claimed
+
+
+# As one operator, it has the same shapes on every device, and a recorded step stays valid for other labels.
+_overlaps_op = torch.library.custom_op('mmda::overlaps', _overlaps, mutates_args=())
+_overlaps_op.register_fake(_overlaps)
+
+
+def match(
+    candidates: Tensor,
+    usable: Tensor,
+    truth: Tensor,
+    truth_valid: Tensor,
+    *,
+    positive_iou: float,
+    negative_iou: float,
+    rescue_iou: float | None,
+) -> Match:
+    """Match ``candidates`` [B or 1, N, 4] where ``usable`` [B, N] with ``truth`` [B, G, 4] by IoU.
+
+    With ``rescue_iou``, every true box also claims its best candidates if they overlap it that much.
+    """
+    best, nearest, claimed = _overlaps_op(candidates, usable, truth, truth_valid, rescue_iou)
     rescued = claimed > 0
     positive = usable & ((best >= positive_iou) | rescued)
     index = torch.where(rescued, claimed.long() - 1, nearest)
