@@ -131,7 +131,7 @@ def test_the_fused_convolution_and_its_gradients_equal_the_separate_calls(
 @pytest.mark.parametrize('shape', [(1, 64, 37, 150), (45, 72, 7, 7), (1, 64, 1, 701), (2, 64, 16, 24)])
 @pytest.mark.parametrize('form', ['fused', 'stock', 'stock without bias'])
 def test_winograds_form_and_its_gradients_equal_the_direct_sum(shape, form, monkeypatch):
-    monkeypatch.setattr(convolution, '_AVX2', True)
+    monkeypatch.setattr(convolution, '_LEAST_CHANNELS', 64)
     monkeypatch.setattr(winograd, '_TILES', 32)
     monkeypatch.setattr(winograd, 'convolve', mock.Mock(wraps=winograd.convolve))
     conv = torch.nn.Conv2d(shape[1], 80, 3, padding=1, bias='without' not in form)

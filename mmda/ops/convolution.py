@@ -1,5 +1,6 @@
 """Convolutions in the form that each device is fast at."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -14,15 +15,15 @@ from mmda.ops import winograd
 Geometry = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], int]  # stride, padding, dilation, groups
 
 _ONEDNN_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-_AVX2 = torch.backends.cpu.get_cpu_capability() == 'AVX2'
-_LEAST_CHANNELS, _LEAST_CELLS = 64, 700  # for Winograd's transforms to pay
+# What Winograd's transforms need to pay. On other processors they were not timed, and are not used.
+_LEAST_CHANNELS = {'AVX2': 64, 'AVX512': 128}.get(torch.backends.cpu.get_cpu_capability(), math.inf)
+_LEAST_CELLS = 700
 
 
 def _by_tiles(x: Tensor, weight: Tensor, geometry: Geometry) -> bool:
-    """Whether Winograd's form is the faster. With AVX2 alone, multiplications are what takes the time."""
+    """Whether Winograd's form is the faster. In float32, multiplications are what takes the time."""
     return (
-        _AVX2
-        and x.is_cpu
+        x.is_cpu
         and x.dtype == torch.float32
         and (weight.shape[2:], geometry) == ((3, 3), ((1, 1), (1, 1), (1, 1), 1))
         and min(weight.shape[:2]) >= _LEAST_CHANNELS
@@ -109,4 +110,4 @@ class _Tiling(TorchFunctionMode):
 
 def fast_convolutions(like: Tensor) -> AbstractContextManager[Any]:
     """The context in which stock modules' convolutions take Winograd's form where it is the faster."""
-    return _Tiling() if _AVX2 and like.is_cpu and like.dtype == torch.float32 else nullcontext()
+    return _Tiling() if like.is_cpu and like.dtype == torch.float32 else nullcontext()
