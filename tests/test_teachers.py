@@ -243,12 +243,28 @@ def test_a_threshold_is_the_weighted_mean_score_and_an_anchored_class_cannot_fad
     assert passing(thresholds, range(6, 90), common, (0.25, 0.19, 0.15, 0.11)) == [3, 2 * anchored, 0]
 
 
-def passing(thresholds, turns, first, second):
+def passing(thresholds, turns, first, second, source=(0,)):
     labels = torch.tensor([[0] * len(first) + [1] * len(second)])
     found = Boxes(torch.zeros(*labels.shape, 4), labels, torch.tensor([[*first, *second]]), labels >= 0)
+    truth = Boxes(None, torch.tensor([source]), None, torch.ones(1, len(source), dtype=torch.bool))
     for turn in turns:
-        thresholds(found), thresholds.turn(turn)
-    return labels[thresholds(found).valid].bincount(minlength=3).tolist()
+        thresholds(found, truth), thresholds.turn(turn)
+    return labels[thresholds(found, truth).valid].bincount(minlength=3).tolist()
+
+
+@pytest.mark.parametrize(
+    ('source', 'later', 'passed'),
+    [
+        ((0,), (0.91, 0.61, 0.51, 0.41, 0.31), 1),  # the weighted mean is 0.63
+        ((0, 0, 1), (0.91, 0.61, 0.51, 0.41, 0.31), 2),  # a third of the 8.2 objects is 2.7
+        ((1,), (0.91, 0.61, 0.51, 0.41, 0.31), 4),  # one and a half times their sum is 4.1
+        ((1,), (0.21, 0.19, 0.17, 0.15, 0.13), 1),
+    ],
+)
+def test_a_class_grows_to_its_source_share_only_as_far_as_its_scores_allow(source, later, passed):
+    thresholds, sure = Thresholds(3, (0.1, 0.9), True), (0.99,) * 8
+    assert passing(thresholds, range(1, 6), sure, (0.31,), source) == [8, 0, 0]
+    assert passing(thresholds, range(6, 90), sure, later, source) == [8, passed, 0]
 
 
 def test_doubtful_boxes_beside_sure_ones_never_become_pseudo_labels():

@@ -29,6 +29,7 @@ _BINS = 50  # of scores from 0 to 1
 _TURN = 10  # iterations between two changes of the thresholds
 _FIRST_TURNS, _MEMORY = 5, 10  # turns that set the anchor, and that the counts are averaged over
 _LIKELY = 0.5  # only the anchor takes a threshold below this score
+_BOLDEST = 1.5  # times the objects that the teacher expects, for a faint class
 _NEAR = 0.3  # the IoU from which an anchor lies on a detection
 
 
@@ -59,23 +60,29 @@ class Thresholds(nn.Module):
 
     Whatever the student learns raises that mean, so pseudo-labels cannot go on multiplying. If ``anchored``,
     a threshold sinks to pass as many objects as the teacher expected just after burn-in, so that a
-    class cannot fade by the teacher's own doubt.
+    class cannot fade by the teacher's own doubt. A class that was faint then may grow to its source share of
+    those objects, since to learn only from its best few would bias it towards them.
     """
 
     fresh: Tensor  # [C, bins] detections by class and score, in this turn
     counts: Tensor  # the same, averaged over the last turns
     least: Tensor  # [C, 1] the anchor, in detections per turn
+    most: Tensor  # [C, 1] what a faint class's anchor may grow to
+    source: Tensor  # [C, 1] true source boxes, a running sum
     levels: Tensor  # [C] the thresholds
 
     def __init__(self, classes: int, limits: Range, anchored: bool) -> None:
         super().__init__()
         self.limits, self.anchored = limits, anchored
-        for name, width in (('fresh', _BINS), ('counts', _BINS), ('least', 1)):
+        for name, width in (('fresh', _BINS), ('counts', _BINS), ('least', 1), ('most', 1), ('source', 1)):
             self.register_buffer(name, torch.zeros(classes, width))
         self.register_buffer('levels', torch.full((classes,), float(limits[1])))
 
-    def forward(self, found: Boxes) -> Boxes:
-        """Count the detections, and return those that pass."""
+    def forward(self, found: Boxes, source: Boxes) -> Boxes:
+        """Count the detections and the ``source``'s true boxes. Returns the detections that pass."""
+        self.source.view(-1).scatter_add_(
+            0, (source.labels * source.valid).flatten(), source.valid.flatten().float()
+        )
         bins = found.labels * _BINS + (found.scores * _BINS).long().clamp(0, _BINS - 1)
         self.fresh.view(-1).scatter_add_(0, bins.flatten(), found.valid.flatten().float())
         return above(found, self.levels[found.labels])
@@ -84,16 +91,20 @@ class Thresholds(nn.Module):
         """End a turn, counted from 1."""
         if dist.is_initialized():
             dist.all_reduce(self.fresh)
+            dist.all_reduce(self.source.div_(dist.get_world_size()))
         self.counts.lerp_(self.fresh, 1 / min(number, _MEMORY))
         self.fresh.zero_()
         scores = (torch.arange(_BINS, device=self.counts.device) + 0.5) / _BINS
         mass = self.counts * scores
         expected = mass.sum(1, keepdim=True)  # objects, if the teacher is calibrated
+        usual = (mass / expected.clamp(min=1e-6) * scores).sum(1)
         if self.anchored and number <= _FIRST_TURNS:
+            share = expected.sum() * self.source / self.source.sum().clamp(min=1)
             self.least.copy_(expected)
-        usual = (mass / expected.clamp(min=1e-6) * scores).sum(1).clamp(min=_LIKELY)
-        anchor = (self.counts.flip(1).cumsum(1) >= self.least).sum(1) / _BINS
-        self.levels.copy_(usual.minimum(anchor).clamp(*self.limits))
+            self.most.copy_(share * (usual < _LIKELY)[:, None])
+        wanted = self.least.maximum(self.most.minimum(_BOLDEST * expected))
+        anchor = (self.counts.flip(1).cumsum(1) >= wanted).sum(1) / _BINS
+        self.levels.copy_(usual.clamp(min=_LIKELY).minimum(anchor).clamp(*self.limits))
 
 
 def nested(boxes: Boxes, others: Boxes, share: float) -> Tensor:
@@ -175,7 +186,8 @@ class UaDANTeacher(Teacher):
         teacher, target = self.teach(step), step.views['target']
         found = teacher.detections()  # by falling score
         found = found._replace(valid=found.valid & ~nested(found, found, self.nesting).tril(-1).any(-1))
-        sure, zoom = self.thresholds(found), Zoom.draw(target.sizes, *self.zoom)
+        sure = self.thresholds(found, step.views['source'].truth)
+        zoom = Zoom.draw(target.sizes, *self.zoom)
         student = step.over(self.look(zoomed(target._replace(truth=sure), zoom)))
         unsure = moved(found, zoom)._replace(valid=found.valid & ~sure.valid)
 
