@@ -7,6 +7,7 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import samples
@@ -24,6 +25,7 @@ from mmda.cli import benchmark, check_gpu
 from mmda.config import load_config, set_length
 from mmda.datasets.branch import Branch
 from mmda.errors import InputError
+from mmda.runner import watching
 
 
 def in_new_process(*arguments, path=''):
@@ -231,3 +233,13 @@ def test_a_slow_loader_is_reported_and_histories_stay_short(pair, cli, monkeypat
         cli('adapt', *data, *FLAGS, 'log_processor.window_size=3')[2].count('loader is the bottleneck') == 1
     )
     assert len(MessageHub.get_current_instance().get_scalar('train/loss').data[0]) == 3
+
+
+def test_looks_at_the_target_are_not_blamed_on_the_loader(pair, monkeypatch):
+    looks, look_at = [], watching.look_at
+    monkeypatch.setattr(watching, '_LEAST_INTERVAL', 2)
+    monkeypatch.setattr(watching, 'look_at', lambda *arguments: looks.append(1) or look_at(*arguments))
+    monkeypatch.setattr('mmengine.hooks.iter_timer_hook.time', SimpleNamespace(time=lambda: len(looks)))
+    adapt(pair, 'run')
+    logged = MessageHub.get_current_instance().log_scalars
+    assert [logged[f'train/{key}'].data[0].sum() for key in ('time', 'data_time')] == [3, 0]

@@ -12,6 +12,8 @@ from mmda.progress import bar, say
 from mmda.structures import Phase, View
 
 _UPKEEP_INTERVAL = 1000  # iterations
+# The priority of a slow hook. What runs after MMEngine's timer is logged as waiting for the next batch.
+BEFORE_THE_TIMER = 'ABOVE_NORMAL'
 
 
 class MethodHook(Hook):
@@ -57,6 +59,8 @@ class ValidationLossHook(Hook):
 
     It leaves no trace in the weights, the buffers or the random streams.
     """
+
+    priority = BEFORE_THE_TIMER
 
     def __init__(self, views: Callable[[], Iterable[View]]) -> None:
         self.views = views

@@ -10,6 +10,7 @@ from mmengine.dist import master_only
 from mmengine.hooks import Hook
 
 from mmda.datasets.branch import Branch
+from mmda.engine.hooks import BEFORE_THE_TIMER
 from mmda.evaluation.signs import Look, Signs, judge, measure
 from mmda.files import PathLike, read_json, write_json
 from mmda.models.detector import DAFasterRCNN
@@ -67,6 +68,8 @@ class WatchHook(Hook):
 
     It leaves no trace in the weights. The sample grows with the run, so a short run pays little.
     """
+
+    priority = BEFORE_THE_TIMER
 
     def __init__(self, target: ImageSet, watch: Watch) -> None:
         self.target, self.watch = target, watch
