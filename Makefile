@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/mmda demo
 
 test: install
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 faults: install
 	MMDA_KILLS=20 $(BIN)/pytest -s tests/test_faults.py

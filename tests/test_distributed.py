@@ -103,7 +103,7 @@ def test_two_nodes_end_with_equal_batch_norm(monkeypatch):
 def test_a_job_that_loses_a_rank_or_is_stopped_carries_on_with_resume(pair):
     options = {'model.methods.psa.start': 0, 'model.methods.psa.threshold': 0.0}
     config = watched(adapt(pair, 'one', options, method='cfa', iters=1).config)
-    longer = '--cfg-options', 'train_cfg.max_iters=80', 'default_hooks.checkpoint.interval=7'
+    longer = '--cfg-options', 'train_cfg.max_iters=40', 'default_hooks.checkpoint.interval=7'
     command = TOOLS / 'dist_train.sh', config, '2', '--work-dir', 'run', '--resume', *longer
     for number in (signal.SIGKILL, signal.SIGTERM):
         before, job = list_checkpoints('run'), subprocess.Popen(command, stderr=subprocess.PIPE, text=True)

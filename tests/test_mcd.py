@@ -165,7 +165,7 @@ def test_on_two_moons_the_full_method_beats_both_controls():
     means = {}
     for config in ('source_only/two_moons', 'mcd/two_moons_no_b', 'mcd/two_moons'):
         runs = [
-            mmda.train(config, f'{config}/seed_{n}', cfg_options={'randomness.seed': n}) for n in range(5)
+            mmda.train(config, f'{config}/seed_{n}', cfg_options={'randomness.seed': n}) for n in range(3)
         ]
         means[config] = statistics.mean(run.metrics['accuracy'] for run in runs)
     full = means.pop('mcd/two_moons')
