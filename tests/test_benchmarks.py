@@ -50,6 +50,7 @@ def test_every_config_trains_scores_and_predicts(config, root, resnet50):
         'model.test_cfg.rcnn.score_thr': 0.0,
         'train_cfg.max_iters': 2,
         'train_dataloader.num_workers': 0,
+        'watch.looks': 0,
         'data.scale': (192, 144) if config.startswith(('swda', 'crda')) else (96, 64),
     }
     run = mmda.train(config, 'run', data_root=root, cfg_options=options)

@@ -9,7 +9,6 @@ import torch
 from detectors import FORMS, METHODS, MODELS, build, lively, make_view, make_views, with_method
 from labellers import LABELLERS, build_labeller, make_labelled
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -129,13 +128,34 @@ def outcome(gradients):
     return torch.cat([gradients.flat, *(buffer.flatten() for buffer in gradients.model.methods.buffers())])
 
 
+class Recording(TorchDispatchMode):
+    """Like a CUDA graph, it runs the same kernels again on the same inputs, with none of the Python."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        self.calls.append((func, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        again = {}
+        for func, args, kwargs, result in self.calls:
+            args, kwargs = tree_map_only(torch.Tensor, lambda t: again.get(id(t), t), (args, kwargs))
+            again.update(zip(map(id, tree_leaves(result)), tree_leaves(func(*args, **kwargs)), strict=True))
+
+
 def replayed_and_eager(net):
     """Record a step, then move the weights and the methods on, and run new data both ways."""
     for phase in net.plan(10**9):
         gradients = Gradients(net, phase)
         static = views_for(net)
         gradients(static)
-        recorded = make_fx(lambda: gradients(static))()  # noqa: B023
+        with Recording() as recording:
+            gradients(static)
         net.update(60, 100)
         with torch.no_grad():
             for parameter in net.trained_by(phase):
@@ -146,8 +166,7 @@ def replayed_and_eager(net):
                 old.copy_(new)
         before = copy.deepcopy(net.methods.state_dict())
         torch.manual_seed(1)
-        with torch.no_grad():
-            recorded()
+        recording.replay()
         replayed = outcome(gradients)
         net.methods.load_state_dict(before)
         torch.manual_seed(1)
