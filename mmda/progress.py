@@ -1,5 +1,6 @@
 """What long work shows in the terminal: one progress bar at a time, and short plain lines."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -47,6 +48,8 @@ def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
         console=_console,
         transient=True,
         refresh_per_second=2,
+        speed_estimate_period=math.inf,  # a unit may take minutes; the last 1000 count
+        get_time=time.monotonic,
         disable=not (_console.is_terminal and is_first_rank()),
     )
     task = progress.add_task(label, total=total, completed=done, note='')
@@ -59,8 +62,8 @@ def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
         due = time.monotonic() - said_at > _QUIET_SECONDS and state.completed - said_done >= total / 10
         if due and progress.disable:
             said_at, said_done = time.monotonic(), int(state.completed)
-            left = timedelta(seconds=round(state.time_remaining or 0))
-            say(f'{label} {said_done}/{total}, {left} left  {note}'.rstrip())
+            left = f', {timedelta(seconds=seconds)} left' if (seconds := state.time_remaining) else ''
+            say(f'{label} {said_done}/{total}{left}  {note}'.rstrip())
 
     with progress:
         yield advance
